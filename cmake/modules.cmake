@@ -1,0 +1,42 @@
+# Options that every target of the project is compiled with.
+add_library(tierline_options INTERFACE)
+target_include_directories(tierline_options INTERFACE "${PROJECT_SOURCE_DIR}/src")
+target_compile_options(tierline_options INTERFACE
+  -Wall -Wextra -Wpedantic -Wconversion -Wshadow
+  -Wno-sign-conversion
+  -Wno-missing-field-initializers # designated initializers leave defaults unsaid on purpose
+  -ffp-contract=off               # the same input gives the same digits on every processor
+  $<$<BOOL:${TIERLINE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  target_compile_options(tierline_options INTERFACE -Wno-restrict) # false alarms in std::string: GCC bug 105329
+endif()
+if(TIERLINE_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_options(tierline_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
+  target_link_options(tierline_options INTERFACE ${sanitizers})
+endif()
+
+# tierline_module(<name> [USES <target>...] [PRIVATELY <target>...])
+# Builds the sources in src/tierline/<name> as the library tierline_<name>.
+function(tierline_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "USES;PRIVATELY")
+  file(GLOB sources CONFIGURE_DEPENDS "${name}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(tierline_${name} STATIC ${sources})
+  target_link_libraries(tierline_${name} PUBLIC tierline_options ${module_USES} PRIVATE ${module_PRIVATELY})
+endfunction()
+
+# tierline_embed(<target> <function> <folder>)
+# Compiles the files of data/<folder> into <target>, where tierline::<function>() returns them.
+function(tierline_embed target function folder)
+  file(GLOB files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data/${folder}/*")
+  set(output "${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp")
+  set(script "${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND "${CMAKE_COMMAND}" "-DFUNCTION=${function}" "-DFILES=${files}" "-DOUTPUT=${output}" -P "${script}"
+    DEPENDS ${files} "${script}"
+    COMMENT "Embedding data/${folder}"
+    VERBATIM)
+  target_sources(${target} PRIVATE "${output}")
+endfunction()

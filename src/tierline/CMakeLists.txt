@@ -1,0 +1,20 @@
+# A module may include only the modules above it; tests/check_layers.cmake reads the order from here.
+tierline_module(core USES fmt::fmt)
+tierline_module(io USES tierline_core nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PRIVATELY OpenSSL::Crypto)
+tierline_module(machine USES tierline_io)
+tierline_module(model USES tierline_io)
+tierline_module(program USES tierline_machine)
+tierline_module(lower USES tierline_model tierline_program)
+tierline_module(ledger USES tierline_program)
+tierline_module(study USES tierline_lower tierline_ledger)
+tierline_module(report USES tierline_study)
+tierline_module(cli USES tierline_report PRIVATELY CLI11::CLI11)
+
+target_include_directories(tierline_io SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
+target_compile_definitions(tierline_cli PRIVATE TIERLINE_VERSION="${PROJECT_VERSION}")
+tierline_embed(tierline_machine embedded_devices devices)
+tierline_embed(tierline_machine embedded_device_families families)
+tierline_embed(tierline_model embedded_presets models)
+
+add_executable(tierline cli/main.cpp)
+target_link_libraries(tierline PRIVATE tierline_cli)

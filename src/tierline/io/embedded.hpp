@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tierline/io/file.hpp"
+
+namespace tierline {
+
+/// A file of data/ that was compiled into the program (see cmake/embed.cmake).
+struct EmbeddedFile {
+  std::string_view name;  ///< without its extension
+  std::string_view text;
+};
+
+inline Document as_document(const EmbeddedFile& file) {
+  return {std::string(file.name), std::string(file.text)};
+}
+
+std::span<const EmbeddedFile> embedded_devices();
+std::span<const EmbeddedFile> embedded_device_families();
+std::span<const EmbeddedFile> embedded_presets();
+
+}  // namespace tierline

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace tierline {
+
+/// Text, with the name by which messages refer to it.
+struct Document {
+  std::string name;
+  std::string text;
+};
+
+/// Reads and decodes a text file of at most limits::file_bytes. The path "-" is standard input.
+Document read_document(const std::filesystem::path& path);
+
+/// Replaces the file at `path` in one step, so that a failure leaves what was there before.
+void write_atomically(const std::filesystem::path& path, std::string_view text);
+
+/// Whether something is at `path`. Never throws, whatever the path holds.
+bool path_exists(const std::filesystem::path& path);
+
+/// Whether a user who typed `reference` meant a file and not a built-in name.
+bool looks_like_path(std::string_view reference, std::string_view extension);
+
+}  // namespace tierline
