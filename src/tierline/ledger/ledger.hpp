@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "tierline/program/program.hpp"
+
+namespace tierline {
+
+/// What one operand moves across one boundary, over all repeats of its operator. Reads move towards the
+/// arithmetic units and writes away from them, so what a device sends over a link is a write.
+struct TrafficRow {
+  OperatorId op = 0;
+  TensorId tensor = 0;
+  Resource boundary = Resource::memory;
+  Direction direction = Direction::read;
+  Traffic compulsory;  ///< no schedule of these kernels moves less
+  Traffic scheduled;   ///< what the operator's schedule moves, if each kernel starts with cold caches
+};
+
+/// The arithmetic of one operator, over all its repeats.
+struct WorkRow {
+  OperatorId op = 0;
+  Precision precision = Precision::bf16;  ///< of the matrix work
+  Flops matrix;
+  Flops scheduled_matrix;  ///< with the padding of tiles, and masked pairs that are computed anyway
+  Flops vector;
+};
+
+/// Bytes and arithmetic of a step on one device; no times. Which rows there are depends on the program and
+/// the machine, never on the step.
+struct Ledger {
+  std::vector<TrafficRow> traffic;
+  std::vector<WorkRow> work;
+  Count ranks_on_link = 1;  ///< the devices that its scale-up traffic is spread over, itself included
+};
+
+Ledger price(const Program& program, const Step& step, const Machine& machine);
+
+/// Multiplies and then divides, so that the mean of equal whole numbers stays whole.
+struct Weight {
+  double times = 1;
+  double over = 1;
+
+  template <class Unit>
+  friend Quantity<Unit> operator*(Quantity<Unit> quantity, Weight weight) {
+    return quantity * weight.times / weight.over;
+  }
+};
+
+/// Adds `weight` times `term`, a ledger of the same program and machine, to `sum`, which may be empty.
+void accumulate(Ledger& sum, const Ledger& term, Weight weight);
+
+}  // namespace tierline

@@ -1,0 +1,48 @@
+#include "tierline/ledger/residency.hpp"
+
+#include <algorithm>
+
+namespace tierline {
+
+Bytes resident_bytes(const Program& program, Role role, const Step& step) {
+  Bytes total;
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.role == role) total += stored_size(tensor, step) * program.blocks[tensor.block].repeats;
+  }
+  return total;
+}
+
+// A kernel needs its inputs and results at once, so lifetimes run over whole kernels. Nothing is in place.
+Bytes peak_activation_bytes(const Program& program, const Step& step) {
+  const std::size_t last_kernel = program.operators.back().kernel;
+  std::vector<Bytes> change(last_kernel + 2);
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.lifetime > Lifetime::step || tensor.stays_in_kernel) continue;
+    const std::size_t first = tensor.producer ? program.operators[*tensor.producer].kernel : 0;
+    const std::size_t last =
+        tensor.lifetime == Lifetime::step ? last_kernel : program.operators[tensor.consumers.back()].kernel;
+    const Bytes size = stored_size(tensor, step);
+    change[first] += size;
+    change[last + 1] = change[last + 1] - size;
+  }
+  Bytes live;
+  Bytes peak;
+  for (const Bytes delta : change) peak = std::max(peak, live += delta);
+  return peak;
+}
+
+Bytes kv_bytes_per_token(const Program& program) {
+  return resident_bytes(program, Role::kv_cache, prefill_step(1, 1));
+}
+
+Count parameter_count(const Program& program) {
+  Count total = 0;
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.role != Role::weights) continue;
+    const Count elements = checked_multiply(tensor.rows.factor, tensor.columns);
+    total = checked_add(total, checked_multiply(elements, program.blocks[tensor.block].repeats));
+  }
+  return total;
+}
+
+}  // namespace tierline

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tierline/program/program.hpp"
+
+namespace tierline {
+
+// What a device holds, from the lifetimes of the same tensors that make the traffic.
+
+/// Every copy of the tensors with `role`, when `step` ends. For weights and caches.
+Bytes resident_bytes(const Program& program, Role role, const Step& step = {});
+
+/// The most that inputs, results and transient tensors take at any one time during `step`.
+Bytes peak_activation_bytes(const Program& program, const Step& step);
+
+/// What the cache grows by for each token, until a window is full.
+Bytes kv_bytes_per_token(const Program& program);
+
+/// Elements in the weights; a tied table counts once.
+Count parameter_count(const Program& program);
+
+}  // namespace tierline

@@ -1,0 +1,109 @@
+#include "tierline/ledger/reuse.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tierline/core/overloaded.hpp"
+#include "tierline/program/attention_geometry.hpp"
+
+namespace tierline {
+namespace {
+
+/// A scattered access moves a whole sector between L2 and a core.
+constexpr double sector_bytes = 32;
+
+Tile tile_at(const Schedule& schedule, Resource boundary) {
+  const auto within = [](Tile inner, Tile outer) {
+    return Tile{std::min(inner.rows, outer.rows), std::min(inner.columns, outer.columns)};
+  };
+  if (boundary > Resource::sram) return schedule.block;
+  const Tile warp = within(schedule.warp, schedule.block);
+  return boundary == Resource::sram ? warp : within(schedule.instruction, warp);
+}
+
+/// The cache that a schedule can count on.
+Traffic usable_cache(const Boundary& boundary) { return boundary.cache.value_or(Traffic{}); }
+
+double result_writes(const Schedule& schedule, const Boundary& boundary) {
+  return usable_cache(boundary).value > 0 ? 1 : static_cast<double>(schedule.splits);
+}
+
+/// Each output tile reads its rows of both operands. Behind a cache, a kernel can do better by holding a
+/// cache-sized panel of one operand while the other streams past.
+Crossings matmul_crossings(const Program& program, const Operator& op, const Step& step,
+                           const Boundary& boundary) {
+  const Tensor& left = program.tensors[op.operands[0].tensor];
+  const Tensor& right = program.tensors[op.operands[1].tensor];
+  const double m = evaluate(op.operands[0].rows, step);
+  const double n = evaluate(op.operands[1].rows, step);
+  const Tile tile = tile_at(op.schedule, boundary.resource);
+  const double left_passes = std::ceil(n / static_cast<double>(tile.columns));
+  const double right_passes = std::ceil(m / static_cast<double>(tile.rows));
+  const double writes = result_writes(op.schedule, boundary);
+  const Traffic cache = usable_cache(boundary);
+  if (cache.value == 0 || m == 0) return {m * left_passes, n * right_passes, writes};
+
+  const Traffic left_size = traffic_of(left, m);
+  const Traffic right_size = traffic_of(right, n);
+  const double left_panels = std::ceil(left_size / cache);
+  const double right_panels = std::ceil(right_size / cache);
+  const auto cheaper = [&](const Crossings& a, const Crossings& b) {
+    return traffic_of(left, a.left_rows) + traffic_of(right, a.right_rows) <
+           traffic_of(left, b.left_rows) + traffic_of(right, b.right_rows);
+  };
+  return std::min({Crossings{m, n * left_panels, writes}, Crossings{m * right_panels, n, writes},
+                   Crossings{m * left_passes, n * right_passes, writes}},
+                  cheaper);
+}
+
+/// Queries stay in a tile while keys and values stream past. A cache serves those rereads if it holds one KV
+/// head; otherwise flash attention streams the head once for each cache-sized panel of its queries and
+/// results.
+Crossings attention_crossings(const Program& program, const Operator& op, const Attention& attention,
+                              const Step& step, const Boundary& boundary) {
+  const Count tile_rows = tile_at(op.schedule, boundary.resource).rows;
+  const Traffic cache = usable_cache(boundary);
+  const auto pair_of_one_head = [&](const Operand& operand, double rows) {
+    return traffic_of(program.tensors[operand.tensor], 2 * rows) / static_cast<double>(attention.kv_heads);
+  };
+  Crossings crossings{.left_rows = evaluate(op.operands[0].rows, step),
+                      .writes = result_writes(op.schedule, boundary)};
+  for (const SequenceGroup& group : step.groups) {
+    double keys = keys_loaded(attention, group, tile_rows);
+    if (cache.value > 0) {
+      const auto context = static_cast<double>(visible_cache(group, attention.window) + group.new_tokens);
+      const bool streams =
+          attention.stage == Attention::Stage::flash && pair_of_one_head(op.operands[1], context) > cache;
+      const Traffic queries = pair_of_one_head(op.operands[0], static_cast<double>(group.new_tokens));
+      keys = std::min(keys, context * (streams ? std::ceil(queries / cache) : 1));
+    }
+    crossings.right_rows += static_cast<double>(group.sequences) * keys;
+  }
+  return crossings;
+}
+
+/// A tile's column is written as one run. A run shorter than a sector still takes a whole one to L2, where
+/// the runs of neighbouring tiles merge.
+Crossings transpose_crossings(const Program& program, const Operator& op, const Boundary& boundary) {
+  if (boundary.resource <= Resource::sram || usable_cache(boundary).value > 0) return {};
+  const Format& format = program.tensors[op.operands.back().tensor].format;
+  const double run = static_cast<double>(op.schedule.block.rows) * bits_per_element(format) / 8;
+  return {.writes = std::max(sector_bytes / run, 1.0)};
+}
+
+}  // namespace
+
+Crossings scheduled_crossings(const Program& program, const Operator& op, const Step& step,
+                              const Boundary& boundary) {
+  return std::visit(Overloaded{
+                        [&](const Matmul&) { return matmul_crossings(program, op, step, boundary); },
+                        [&](const Attention& attention) {
+                          return attention_crossings(program, op, attention, step, boundary);
+                        },
+                        [&](const Transpose&) { return transpose_crossings(program, op, boundary); },
+                        [](const auto&) { return Crossings{}; },
+                    },
+                    op.operation);
+}
+
+}  // namespace tierline

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tierline/ledger/ledger.hpp"
+
+namespace tierline {
+
+/// Sums over some rows of a ledger.
+struct Totals {
+  EnumMap<Resource, Traffic> compulsory;
+  EnumMap<Resource, Traffic> written;  ///< the part of `compulsory` that moves outwards
+  EnumMap<Resource, Traffic> scheduled;
+  EnumMap<Precision, Flops> matrix_by_precision;
+  Flops matrix;
+  Flops scheduled_matrix;
+  Flops vector;
+  Count ranks_on_link = 1;
+};
+
+Totals totals_of(const Ledger& ledger);
+
+/// The compulsory bytes of tensors with `role` at one boundary.
+Traffic traffic_of(const Ledger& ledger, const Program& program, Role role, Resource boundary);
+
+enum class Grouping : std::uint8_t { role, op, tensor };
+constexpr auto names_of(Grouping /*tag*/) { return make_names("role", "operator", "tensor"); }
+
+struct Group {
+  std::string name;
+  Totals totals;  ///< has arithmetic only when grouped by operator
+};
+
+/// Splits the ledger's rows, in order of first appearance. Operators and tensors of one name go together;
+/// by role, the cache's reads ("kv_read") and writes ("kv_write") stand apart.
+std::vector<Group> group_by(Grouping grouping, const Ledger& ledger, const Program& program);
+
+}  // namespace tierline

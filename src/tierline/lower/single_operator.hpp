@@ -1,0 +1,51 @@
+#pragma once
+
+#include "tierline/lower/plan.hpp"
+
+namespace tierline {
+
+/// One operator, or a short chain, whose inputs start in main memory and whose result ends there.
+struct SingleOperator {
+  Program program;
+  Step step;
+};
+
+struct GemmShape {
+  Count m = 1;  ///< tokens
+  Count n = 1;
+  Count k = 1;
+};
+/// Activations come and go unquantized; where the product is quantized, they are converted on the way in.
+SingleOperator lower_gemm(const GemmShape& shape, const Numerics& numerics, const Schedule& schedule = {});
+
+struct AttentionShape {
+  Count batch = 1;
+  Count queries = 1;
+  Count context = 1;  ///< keys, the queries' own included
+  Count heads = 1;
+  Count kv_heads = 1;
+  Count head_dim = 1;
+  Count window = no_window;
+  Mask mask = Mask::causal;
+};
+SingleOperator lower_attention(const AttentionShape& shape, const Numerics& numerics, AttentionKernel kernel,
+                               const Schedule& schedule = attention_schedule);
+
+struct MatrixShape {
+  Count rows = 1;
+  Count columns = 1;
+  Format format = formats::bf16;
+};
+
+struct ElementwiseChain {
+  Count inputs = 2;  ///< of the first operator; each later one takes the result before it
+  Count length = 1;
+  Fusion fusion = Fusion::full;
+};
+SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChain& chain);
+
+SingleOperator lower_norm(const MatrixShape& shape);
+SingleOperator lower_softmax(const MatrixShape& shape);
+SingleOperator lower_transpose(const MatrixShape& shape, const Schedule& schedule = transpose_schedule);
+
+}  // namespace tierline

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tierline/program/builder.hpp"
+
+namespace tierline {
+
+/// Vector operations for each element, with an exponential or a division as one. They are conventions: see
+/// docs/method.md.
+namespace vector_flops {
+inline constexpr Count add = 1;
+inline constexpr Count convert = 1;
+inline constexpr Count compare = 1;
+inline constexpr Count rope = 3;              ///< two products and a sum
+inline constexpr Count rms_norm = 4;          ///< square, sum, scale, weight
+inline constexpr Count softmax = 5;           ///< maximum, subtract, exponential, sum, scale
+inline constexpr Count gated_activation = 5;  ///< SiLU in four, and the product
+}  // namespace vector_flops
+
+enum class AttentionKernel : std::uint8_t { flash, naive };
+constexpr auto names_of(AttentionKernel /*tag*/) { return make_names("flash", "naive"); }
+
+/// Operands that touch the whole of a tensor.
+Operand read_of(ProgramBuilder& builder, TensorId tensor, Side side = Side::neither);
+Operand write_of(ProgramBuilder& builder, TensorId tensor);
+
+// Each of these adds an operator and returns its result: a transient tensor with the operator's name.
+
+/// A Streaming operator whose result has the shape of its first input.
+TensorId add_streaming(ProgramBuilder& builder, std::string name, const std::vector<TensorId>& inputs,
+                       Count flops_per_element);
+
+struct MatmulInputs {
+  TensorId left = 0;
+  TensorId right = 0;
+  std::optional<TensorId> bias;
+};
+TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
+                    const Matmul& matmul, const Format& result, const Schedule& schedule = {});
+
+struct AttentionInputs {
+  TensorId queries = 0;
+  TensorId keys = 0;
+  TensorId values = 0;
+};
+/// Starts a kernel, or for naive attention three.
+TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, Attention attention,
+                       AttentionKernel kernel, const Schedule& schedule = attention_schedule);
+
+/// A result like `like`, for an operator that is about to be added.
+TensorId add_result_like(ProgramBuilder& builder, std::string name, TensorId like);
+
+}  // namespace tierline

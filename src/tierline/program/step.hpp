@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tierline/core/integer.hpp"
+#include "tierline/core/names.hpp"
+
+namespace tierline {
+
+/// Sequences that are at the same point.
+struct SequenceGroup {
+  Count sequences = 1;
+  Count new_tokens = 1;
+  Count cached_tokens = 0;
+  Count outputs = 1;  ///< positions of a sequence that need logits
+};
+
+/// One pass through a model. Prefill, decode, a chunked mixed batch and the verification of drafted tokens
+/// are all values of it.
+struct Step {
+  std::vector<SequenceGroup> groups;
+};
+
+inline Step prefill_step(Count sequences, Count tokens) { return {{{sequences, tokens, 0}}}; }
+inline Step decode_step(Count sequences, Count cached_tokens) { return {{{sequences, 1, cached_tokens}}}; }
+
+inline constexpr Count no_window = max_count;
+
+/// A number that a step decides, summed over its sequences.
+enum class Axis : std::uint8_t {
+  fixed,     ///< one, whatever the step
+  tokens,    ///< new tokens; under a window, those of them that stay in it
+  outputs,   ///< positions that need logits
+  context,   ///< cache entries that any new token sees, the new ones included
+  retained,  ///< cache entries held when the step ends
+  scores,    ///< new tokens x context: the whole score matrix of a head
+};
+constexpr auto names_of(Axis /*tag*/) {
+  return make_names("fixed", "tokens", "outputs", "context", "retained", "scores");
+}
+
+/// A count of rows: `factor` times an axis. A Program is written in these, so it holds for every step.
+struct Extent {
+  Axis axis = Axis::fixed;
+  Count factor = 1;
+  Count window = no_window;
+};
+
+constexpr Extent fixed(Count rows) { return {.factor = rows}; }
+inline constexpr Extent per_token{.axis = Axis::tokens};
+inline constexpr Extent per_output{.axis = Axis::outputs};
+
+/// A whole number, as a double because scores can pass 2^63.
+double evaluate(const Extent& extent, const Step& step);
+
+/// Earlier tokens that the first new token of `group` sees.
+Count visible_cache(const SequenceGroup& group, Count window);
+
+}  // namespace tierline
