@@ -1,0 +1,20 @@
+#include "tierline/cli/command.hpp"
+
+#include "tierline/core/parse.hpp"
+
+namespace tierline::cli {
+
+std::vector<std::string> Arguments::all(const std::string& name) const {
+  return has(name) ? m_values.at(name) : std::vector<std::string>();
+}
+
+std::string Arguments::text(const std::string& name) const {
+  const std::vector<std::string> values = all(name);
+  return values.empty() ? "" : values.back();
+}
+
+std::optional<Count> Arguments::count(const std::string& name, Count most) const {
+  return parsed(name, [&](std::string_view typed) { return parse_count(typed, 1, most); });
+}
+
+}  // namespace tierline::cli

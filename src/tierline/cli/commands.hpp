@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "tierline/cli/command.hpp"
+
+namespace tierline::cli {
+
+Command explain_command();
+Command model_command();
+Command devices_command();
+/// `op`, then the commands under it.
+std::vector<Command> op_commands();
+Command audit_command();
+
+}  // namespace tierline::cli

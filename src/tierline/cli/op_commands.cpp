@@ -1,0 +1,207 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "tierline/cli/commands.hpp"
+#include "tierline/cli/shared_flags.hpp"
+#include "tierline/core/limits.hpp"
+#include "tierline/core/parse.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/report/operator_report.hpp"
+
+namespace tierline::cli {
+namespace {
+
+constexpr Count longest_chain = 1024;
+
+/// Reads an operator's flags into a question, and records each among its resolved inputs.
+struct Reader {
+  const Arguments& arguments;
+  OperatorQuestion& question;
+
+  void record(const std::string& flag, Value value) const {
+    std::string key = flag.substr(2);
+    std::ranges::replace(key, '-', '_');
+    add_field(question.inputs, key, "", std::move(value));
+  }
+
+  [[nodiscard]] Count count(const std::string& flag, Count fallback = 1, Count most = limits::width) const {
+    const Count value = arguments.count(flag, most).value_or(fallback);
+    record(flag, value);
+    return value;
+  }
+
+  [[nodiscard]] Tile tile(Tile fallback) const {
+    const auto parse = [](std::string_view text) {
+      const std::string typed = lower_case(text);
+      const auto sides = split(typed, 'x');
+      if (sides.size() > 2)
+        throw InputError(in_quotes(text) + " is not a tile", "write it like 64 or 128x256");
+      return Tile{parse_count(sides.front(), 1, limits::width), parse_count(sides.back(), 1, limits::width)};
+    };
+    const Tile value = arguments.parsed("--tile", parse).value_or(fallback);
+    record("--tile", fmt::format("{}x{}", value.rows, value.columns));
+    return value;
+  }
+
+  /// `reduction` is the length of the sum that the splits share.
+  [[nodiscard]] Schedule schedule(Schedule base, Count reduction) const {
+    base.block = tile(base.block);
+    base.splits = count("--splits", 1, reduction);
+    return base;
+  }
+
+  /// For operators without weights, --weights is the type of the activations.
+  [[nodiscard]] Format activations() const {
+    const Storage& storage = question.numerics.storage;
+    if (storage.weights.matrices == storage.plain) return storage.plain;
+    throw InputError(
+        fmt::format("--weights {}: this operator has no matrix to quantize", storage.weights.name),
+        "use fp32, bf16 or fp16");
+  }
+
+  [[nodiscard]] MatrixShape matrix(std::string_view name) const {
+    const MatrixShape shape{count("--rows"), count("--cols"), activations()};
+    question.description = fmt::format("{} of {} x {} ({})", name, display(shape.rows),
+                                       display(shape.columns), shape.format.name);
+    return shape;
+  }
+};
+
+SingleOperator read_gemm(const Reader& read) {
+  const GemmShape shape{read.count("--m"), read.count("--n"), read.count("--k")};
+  const Numerics& numerics = read.question.numerics;
+  read.question.description =
+      fmt::format("GEMM of {} through a {} x {} weight ({})", count_of(shape.m, "token"), display(shape.n),
+                  display(shape.k), numerics.storage.weights.name);
+  return lower_gemm(shape, numerics, read.schedule({}, shape.k));
+}
+
+SingleOperator read_attention_operator(const Reader& read) {
+  AttentionShape shape{.batch = read.count("--batch", 1, limits::sequences),
+                       .queries = read.count("--queries")};
+  shape.context = read.count("--context", shape.queries);
+  shape.heads = read.count("--heads", 1, limits::devices);
+  shape.kv_heads = read.count("--kv-heads", shape.heads);
+  shape.head_dim = read.count("--head-dim");
+  if (read.arguments.has("--window")) shape.window = read.count("--window");
+  shape.mask = read.arguments.choice<Mask>("--mask").value_or(Mask::causal);
+  const AttentionKernel kernel = read_attention(read.arguments);
+  const Numerics& numerics = read.question.numerics;
+  read.record("--mask", name_value(shape.mask));
+  read.record("--attention", name_value(kernel));
+  read.record("--kv", std::string(numerics.storage.kv.name));
+  read.question.description =
+      fmt::format("{}{} attention, batch {}, {} x {} tokens, {}/{} heads of {} ({}, {} cache)",
+                  capitalized(std::string(name_of(kernel))), shape.mask == Mask::causal ? " causal" : "",
+                  display(shape.batch), display(shape.queries), display(shape.context), shape.heads,
+                  shape.kv_heads, shape.head_dim, read.activations().name, numerics.storage.kv.name);
+  return lower_attention(shape, numerics, kernel, read.schedule(attention_schedule, shape.context));
+}
+
+SingleOperator read_elementwise(const Reader& read) {
+  const ElementwiseChain chain{read.count("--inputs", 2, longest_chain),
+                               read.count("--chain", 1, longest_chain), read_fusion(read.arguments)};
+  read.record("--fusion", name_value(chain.fusion));
+  const std::string name = chain.length == 1
+                               ? "Element-wise operator"
+                               : fmt::format("{} {} element-wise operators", chain.length,
+                                             chain.fusion == Fusion::full ? "fused" : "unfused");
+  return lower_elementwise(read.matrix(name), chain);
+}
+
+SingleOperator read_transpose(const Reader& read) {
+  const MatrixShape shape = read.matrix("Transpose");
+  return lower_transpose(shape, {.block = read.tile(transpose_schedule.block)});
+}
+
+Parameter required(std::string name, std::string help) {
+  return {std::move(name), "N", std::move(help), Parameter::Arity::required};
+}
+
+Parameter type_flag() {
+  return {"--weights", "FORMAT", "The type of its numbers: fp32 bf16 fp16 (default: bf16)"};
+}
+
+Parameter splits_flag() {
+  return {"--splits", "N", "Parts of the sum, each writing the result (default: 1)"};
+}
+
+/// The flags of an operator on one matrix, then `more`.
+std::vector<Parameter> matrix_flags(const std::vector<Parameter>& more = {}) {
+  std::vector<Parameter> flags{required("--rows", "Rows, such as tokens"),
+                               required("--cols", "Elements in a row"), type_flag()};
+  flags.insert(flags.end(), more.begin(), more.end());
+  return flags;
+}
+
+Command op_command(const std::string& name, std::string summary, std::vector<Parameter> parameters,
+                   const std::string& example, SingleOperator (*read)(const Reader&)) {
+  parameters.insert(parameters.end(),
+                    {device_flag(), set_flag(), overlap_flag(), by_flag(Grouping::tensor), tier_flag()});
+  const auto run = [name, read](const Arguments& arguments) {
+    OperatorQuestion question{.name = name,
+                              .machine = read_machine(arguments, arguments.text("--device")),
+                              .overlap = read_overlap(arguments),
+                              .breakdown = read_breakdown(arguments, Grouping::tensor)};
+    const Storage storage = choose_storage(std::nullopt, read_weights(arguments), read_kv(arguments));
+    question.numerics = choose_numerics(storage, question.machine);
+    add_field(question.inputs, "weights", "", std::string(storage.weights.name));
+    question.op = read(Reader{arguments, question});
+    return Outcome{operator_report(question)};
+  };
+  return {"op " + name,
+          std::move(summary),
+          std::move(parameters),
+          {fmt::format("op {} {} --device h100-sxm", name, example)},
+          run};
+}
+
+}  // namespace
+
+std::vector<Command> op_commands() {
+  return {
+      {.name = "op",
+       .summary = "What one operator costs",
+       .examples = {"op gemm --m 1 --n 4096 --k 4096 --device h100-sxm"}},
+      op_command("gemm", "Tokens times a weight matrix",
+                 {required("--m", "Tokens"),
+                  required("--n", "Outputs: rows of the weight"),
+                  required("--k", "Inputs: columns of the weight"),
+                  weights_flag("bf16"),
+                  {"--tile", "MxN", "Outputs that a block computes (default: 128x128)"},
+                  splits_flag()},
+                 "--m 256 --n 4096 --k 4096 --weights fp8", read_gemm),
+      op_command("attention", "One layer's attention",
+                 {{"--batch", "N", "Sequences (default: 1)"},
+                  required("--queries", "New tokens in each"),
+                  {"--context", "N", "Keys in each, the queries' own included (default: --queries)"},
+                  required("--heads", "Query heads"),
+                  {"--kv-heads", "N", "Key and value heads (default: --heads)"},
+                  required("--head-dim", "Elements in a head"),
+                  {"--mask", "causal|none", "Whether a query sees later keys (default: causal)"},
+                  {"--window", "N", "Keys that a query sees at most"},
+                  attention_flag(),
+                  type_flag(),
+                  kv_flag(),
+                  {"--tile", "N", "Queries that a block holds (default: 128)"},
+                  splits_flag()},
+                 "--batch 32 --queries 1 --context 8k --heads 32 --kv-heads 8 --head-dim 128",
+                 read_attention_operator),
+      op_command("elementwise", "Element-wise operators, alone or in a chain",
+                 matrix_flags({{"--inputs", "N", "Tensors that the first one reads (default: 2)"},
+                               {"--chain", "N", "Operators, each feeding the next (default: 1)"},
+                               fusion_flag()}),
+                 "--rows 16k --cols 4096 --inputs 1 --chain 4 --fusion none", read_elementwise),
+      op_command("norm", "An RMS norm of each row", matrix_flags(), "--rows 8k --cols 4096",
+                 [](const Reader& read) { return lower_norm(read.matrix("RMS norm")); }),
+      op_command("softmax", "A softmax of each row", matrix_flags(), "--rows 32 --cols 128256 --weights fp32",
+                 [](const Reader& read) { return lower_softmax(read.matrix("Softmax")); }),
+      op_command("transpose", "A copy into the other layout",
+                 matrix_flags({{"--tile", "N", "Side of a tile; 1 is the naive kernel (default: 32)"}}),
+                 "--rows 4096 --cols 4096 --weights fp32 --tile 1 --tier l2", read_transpose),
+  };
+}
+
+}  // namespace tierline::cli

@@ -1,0 +1,92 @@
+#include "tierline/cli/run.hpp"
+
+#include <exception>
+#include <filesystem>
+
+#include "tierline/cli/commands.hpp"
+#include "tierline/cli/parser.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/io/file.hpp"
+#include "tierline/report/render.hpp"
+
+namespace tierline::cli {
+namespace {
+
+/// --format, or else what the name of the --out file suggests.
+OutputFormat read_format(const Arguments& arguments) {
+  if (const auto format = arguments.choice<OutputFormat>("--format")) return *format;
+  const std::string extension =
+      lower_case(std::filesystem::path(arguments.text("--out")).extension().string());
+  if (extension == ".json") return OutputFormat::json;
+  if (extension == ".csv") return OutputFormat::csv;
+  return extension == ".md" ? OutputFormat::markdown : OutputFormat::text;
+}
+
+std::string render(const Report& report, OutputFormat format, bool colour) {
+  switch (format) {
+    case OutputFormat::json: return render_json(report);
+    case OutputFormat::csv: return render_csv(report);
+    case OutputFormat::markdown: return render_markdown(report);
+    case OutputFormat::text: break;
+  }
+  return render_text(report, colour);
+}
+
+void print(const std::string& text, const Console& console) {
+  console.out << text << std::flush;
+  if (!console.out) throw InputError("cannot write to standard output", "check that its disk has room");
+}
+
+int answer(const Invocation& invocation, const Console& console) {
+  const Arguments& arguments = invocation.arguments;
+  const OutputFormat format = read_format(arguments);
+  const bool to_file = arguments.has("--out") && arguments.text("--out") != "-";
+  const Outcome outcome = invocation.command->run(arguments);
+  const auto* report = std::get_if<Report>(&outcome.answer);
+  const std::string text = report != nullptr ? render(*report, format, console.colour && !to_file)
+                                             : std::get<std::string>(outcome.answer);
+  if (to_file) {
+    write_atomically(arguments.text("--out"), text);
+  } else {
+    print(text, console);
+  }
+  if (report != nullptr) {
+    for (const std::string& warning : report->warnings)
+      console.err << "warning: " << printable(warning) << '\n';
+  }
+  return outcome.gate_failed ? exit_gate_failed : exit_answered;
+}
+
+}  // namespace
+
+std::vector<Command> all_commands() {
+  std::vector<Command> commands{explain_command(), model_command(), devices_command()};
+  for (Command& command : op_commands()) commands.push_back(std::move(command));
+  commands.push_back(audit_command());
+  for (Command& command : commands) {
+    if (!command.run) continue;
+    command.parameters.push_back(
+        {"--format", "FORMAT", "text json csv markdown (default: text, or as --out ends)"});
+    command.parameters.push_back({"--out", "FILE", "Write the result here instead of printing it"});
+  }
+  return commands;
+}
+
+int run(std::span<const std::string> words, const Console& console) {
+  try {
+    const std::vector<Command> commands = all_commands();
+    const auto request = parse(commands, words);
+    if (const auto* invocation = std::get_if<Invocation>(&request)) return answer(*invocation, console);
+    print(std::get<std::string>(request), console);
+    return exit_answered;
+  } catch (const InputError& error) {
+    console.err << "error: " << printable(error.what()) << '\n';
+    return exit_bad_input;
+  } catch (const std::exception& error) {
+    console.err << "internal error: " << printable(error.what())
+                << "; please report it with this command line\n";
+    return exit_internal_error;
+  }
+}
+
+}  // namespace tierline::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "tierline/cli/command.hpp"
+#include "tierline/report/phase_tables.hpp"
+
+/// Flags that several commands take, each beside the function that reads it.
+namespace tierline::cli {
+
+Parameter device_flag();
+Parameter set_flag();
+/// The device that `reference` names, with the user's overrides.
+Machine read_machine(const Arguments& arguments, const std::string& reference);
+
+Parameter weights_flag(std::string_view fallback);
+std::optional<WeightScheme> read_weights(const Arguments& arguments);
+
+Parameter kv_flag();
+std::optional<Format> read_kv(const Arguments& arguments);
+
+Parameter tp_flag();
+Count read_tp(const Arguments& arguments);
+
+Parameter attention_flag();
+AttentionKernel read_attention(const Arguments& arguments);
+
+Parameter fusion_flag();
+Fusion read_fusion(const Arguments& arguments);
+
+Parameter overlap_flag();
+Overlap read_overlap(const Arguments& arguments);
+
+Parameter by_flag(Grouping fallback);
+Parameter tier_flag();
+Breakdown read_breakdown(const Arguments& arguments, Grouping fallback);
+
+}  // namespace tierline::cli

@@ -1,0 +1,246 @@
+#include "tierline/report/explain_report.hpp"
+
+#include <fmt/core.h>
+
+#include "tierline/core/text.hpp"
+
+namespace tierline {
+namespace {
+
+PhaseView view_of(const Explanation& explanation, PhaseKind kind) {
+  const std::string name(name_of(kind));
+  return {.path = name,
+          .title = kind == PhaseKind::decode ? "Decode step" : capitalized(name),
+          .phase = explanation.evaluation.phases[kind],
+          .program = explanation.evaluation.program,
+          .machine = explanation.deployment.machine,
+          .overlap = explanation.deployment.overlap};
+}
+
+Prose title_of(const Explanation& explanation) {
+  const Deployment& deployment = explanation.deployment;
+  const Storage& storage = explanation.evaluation.plan.numerics.storage;
+  const auto [batch, input, output] = deployment.workload;
+  std::string title =
+      fmt::format("{} ({}, {} cache) on {} x {}, batch {}, {} in, {} out", deployment.model.name,
+                  storage.weights.name, storage.kv.name, deployment.tensor_parallel, deployment.machine.name,
+                  display(batch), display(input), display(output));
+  if (deployment.fusion == Fusion::none) title += ", unfused";
+  if (deployment.attention == AttentionKernel::naive) title += ", naive attention";
+  if (deployment.overlap == Overlap::none) title += ", no overlap";
+  return {.style = Prose::Style::title, .sentences = {title}};
+}
+
+Prose verdict_of(const Explanation& explanation) {
+  const Evaluation& evaluation = explanation.evaluation;
+  const Capacity& capacity = evaluation.capacity;
+  const PhaseKind focus = explanation.focus;
+  const PhaseView view = view_of(explanation, focus);
+  const std::string phase = focus == PhaseKind::request ? "the request" : std::string(name_of(focus));
+  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  auto& sentences = verdict.sentences;
+  sentences.push_back(capitalized(fmt::format(
+      "{}{} {}.", fits(capacity) ? "" : "it does not fit; with room enough, ", phase, describe_limit(view))));
+  sentences.push_back(fmt::format(
+      "{} {}{}: at most {} {}tokens/s a user{}.",
+      view.overlap == Overlap::full ? "Floor" : "Without overlap,", display(view.phase.floor.time),
+      focus == PhaseKind::decode ? " a step" : "", display(ceiling_per_user(evaluation, focus)),
+      focus == PhaseKind::prefill ? "prompt " : "",
+      evaluation.workload.batch > 1 ? fmt::format(", {} in all", display(ceiling_in_all(evaluation, focus)))
+                                    : ""));
+  sentences.push_back(fmt::format("{}: each device needs {} and has {}.",
+                                  fits(capacity) ? "Fits" : "Too large", display(required(capacity)),
+                                  display(capacity.total - capacity.held_back)));
+  const Share in_prefill{evaluation.phases[PhaseKind::prefill].floor.time /
+                         evaluation.phases[PhaseKind::request].floor.time};
+  if (focus == PhaseKind::decode && in_prefill.value > 0.5) {
+    sentences.push_back(
+        fmt::format("But prefill is {} of this request's floor: see --phase prefill.", display(in_prefill)));
+  }
+  return verdict;
+}
+
+Table inputs_of(const Explanation& explanation, const Breakdown& breakdown) {
+  const Deployment& deployment = explanation.deployment;
+  const Storage& storage = explanation.evaluation.plan.numerics.storage;
+  Table inputs = field_table("inputs", "", Audience::programs);
+  add_field(inputs, "model", "", deployment.model.name);
+  add_device_inputs(inputs, deployment.machine);
+  add_field(inputs, "batch", "", deployment.workload.batch);
+  add_field(inputs, "input", "", deployment.workload.input);
+  add_field(inputs, "output", "", deployment.workload.output);
+  add_field(inputs, "weights", "", std::string(storage.weights.name));
+  add_field(inputs, "kv", "", std::string(storage.kv.name));
+  add_field(inputs, "tp", "", deployment.tensor_parallel);
+  add_field(inputs, "devices_per_host", "", deployment.machine.topology.devices_per_host);
+  add_field(inputs, "fusion", "", name_value(deployment.fusion));
+  add_field(inputs, "attention", "", name_value(deployment.attention));
+  add_field(inputs, "overlap", "", name_value(deployment.overlap));
+  add_field(inputs, "headroom", "", Share{deployment.headroom});
+  add_field(inputs, "phase", "", name_value(explanation.focus));
+  add_field(inputs, "tier", "", name_value(breakdown.boundary));
+  return inputs;
+}
+
+Table phase_table(const Explanation& explanation) {
+  const Evaluation& evaluation = explanation.evaluation;
+  Table table{.title = "Floors and ceilings",
+              .nesting = Nesting::by_row,
+              .columns = {{"", "phase", Audience::people},
+                          {"", "floor", Audience::people},
+                          {"", "limit", Audience::people},
+                          {"ceiling_tokens_per_s_per_user", "tokens/s a user"},
+                          {"ceiling_tokens_per_s", "in all"},
+                          {"", "of peak compute", Audience::people}}};
+  for (const PhaseKind kind : every<PhaseKind>) {
+    if (!has_phase(evaluation.workload, kind)) continue;
+    const PhaseView view = view_of(explanation, kind);
+    const Floor& floor = view.phase.floor;
+    table.rows.push_back({view.path,
+                          {lower_case(view.title), floor.time, label_of(view.machine, limit_of(floor)),
+                           ceiling_per_user(evaluation, kind), ceiling_in_all(evaluation, kind),
+                           Share{reachable_share_of_peak(floor)}}});
+  }
+  return table;
+}
+
+void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, const Breakdown& breakdown) {
+  if (!has_phase(explanation.evaluation.workload, kind)) {
+    Table absent = field_table("", "", Audience::programs);
+    add_field(absent, std::string(name_of(kind)), "", Unknown{});
+    report.sections.emplace_back(absent);
+    return;
+  }
+  const PhaseView view = view_of(explanation, kind);
+  const Audience audience = kind == explanation.focus ? Audience::all : Audience::programs;
+  report.sections.emplace_back(summary_fields(view));
+  report.sections.emplace_back(resource_table(view, audience));
+  add_breakdowns(report, view, breakdown, audience);
+}
+
+std::string describe_room(const Explanation& explanation) {
+  if (explanation.largest_batch == 0 && explanation.longest_input == 0) return "";
+  const std::string batch = explanation.largest_batch > 0
+                                ? fmt::format("a batch of {}", display(explanation.largest_batch))
+                                : "no sequence";
+  std::string input = "any input";
+  if (const auto longest = explanation.longest_input)
+    input = *longest > 0 ? display(*longest) + " input tokens" : "no input";
+  return fmt::format("There is room for {} at these lengths, or for {} at this batch.", batch, input);
+}
+
+void add_capacity(Report& report, const Explanation& explanation) {
+  const Capacity& capacity = explanation.evaluation.capacity;
+  Table summary = field_table("capacity", "", Audience::programs);
+  add_field(summary, "fits", "", fits(capacity));
+  add_field(summary, "required_bytes", "", required(capacity));
+  add_field(summary, "kv_bytes_per_token", "", capacity.kv_per_token);
+  add_field(summary, "kv_pool_tokens", "", kv_pool_tokens(capacity));
+  add_field(summary, "largest_batch", "", explanation.largest_batch);
+  add_field(summary, "longest_input", "", or_unknown(explanation.longest_input));
+  report.sections.emplace_back(summary);
+
+  Table table{.path = "capacity",
+              .title = "Capacity of one device",
+              .nesting = Nesting::by_row,
+              .columns = {{"", "item", Audience::people},
+                          {"", "size"},
+                          {"", "share", Audience::people},
+                          {.audience = Audience::people}},
+              .note = describe_room(explanation)};
+  const auto add = [&](std::string key, std::string label, Bytes size, bool is_shown = true) {
+    table.rows.push_back({std::move(key),
+                          {std::move(label), size, Share{size / capacity.total},
+                           size == capacity.total ? Bar{} : Bar{size / capacity.total}},
+                          is_shown ? Audience::all : Audience::programs});
+  };
+  add("weight_bytes", "weights", capacity.weights);
+  add("kv_bytes", fmt::format("KV cache, at {} a token", display(capacity.kv_per_token)), capacity.kv);
+  add("activation_bytes", "activations at their peak", capacity.activations);
+  add("held_back_bytes", "held back by --headroom", capacity.held_back, capacity.held_back.value > 0);
+  add("spare_bytes", fits(capacity) ? "spare" : "short", spare(capacity));
+  add("total_bytes", "total", capacity.total);
+  report.sections.emplace_back(table);
+}
+
+std::string describe(const TurningPoint& point, const Machine& machine) {
+  const std::string limit = resource_name(machine, point.limit);
+  switch (point.kind) {
+    case TurningPoint::Kind::new_limit:
+      return fmt::format("the limit moves from {} to {}", resource_name(machine, point.before), limit);
+    case TurningPoint::Kind::same_limit: return fmt::format("the limit stays {}", limit);
+    case TurningPoint::Kind::kv_passes_weights: break;
+  }
+  return "the cache moves more bytes than the weights";
+}
+
+Table turning_point_table(const Explanation& explanation) {
+  const Machine& machine = explanation.deployment.machine;
+  const Workload& workload = explanation.deployment.workload;
+  Table table{.path = "turning_points",
+              .title = "Where the limit changes",
+              .columns = {{"phase", "phase"},
+                          {"dimension", "as it grows"},
+                          {"", "", Audience::people},
+                          {"value", "at"},
+                          {"fits", "fits"},
+                          {"kind", "what happens"},
+                          {"limit", "", Audience::programs}}};
+  if (has_phase(workload, PhaseKind::decode)) {
+    table.note = fmt::format("The batch grows at a context of {} tokens; lengths grow at batch {}.",
+                             display(middle_context(workload)), display(workload.batch));
+  }
+  for (const TurningPoint& point : explanation.turning_points) {
+    const bool never = point.kind == TurningPoint::Kind::same_limit;
+    table.rows.push_back(
+        {"",
+         {name_value(point.phase), name_value(point.dimension), never ? "up to" : "from", point.value,
+          point.fits, Label{std::string(name_of(point.kind)), describe(point, machine)},
+          label_of(machine, point.limit)}});
+  }
+  return table;
+}
+
+Table advice_table(const Explanation& explanation) {
+  const bool is_request = explanation.focus == PhaseKind::request ||
+                          !has_phase(explanation.deployment.workload, PhaseKind::decode);
+  Table table{
+      .path = "advice",
+      .title =
+          "What would help " +
+          std::string(explanation.focus == PhaseKind::request ? "the request" : name_of(explanation.focus)),
+      .columns = {{"change", "change"},
+                  {"floor_s", "floor"},
+                  {"gain", "gain"},
+                  {"request_gain", "request", is_request ? Audience::programs : Audience::all},
+                  {"limit", "next limit"},
+                  {"fits", "fits"},
+                  {"cost", "what it costs"}},
+      .note = fmt::format(
+          "Each is one change, priced on a rebuilt ledger. A gain is in the ceiling on tokens/s in all{}.",
+          is_request ? "" : "; \"request\" is that gain over prefill and decode together")};
+  for (const Advice& advice : explanation.advice) {
+    table.rows.push_back(
+        {"",
+         {advice.change, advice.floor, advice.gain, advice.request_gain,
+          Label{std::string(name_of(advice.limit)), advice.limit_name}, advice.fits, advice.cost}});
+  }
+  return table;
+}
+
+}  // namespace
+
+Report explain_report(const Explanation& explanation, const Breakdown& breakdown) {
+  Report report{.command = "explain",
+                .sections = {title_of(explanation), verdict_of(explanation),
+                             inputs_of(explanation, breakdown), phase_table(explanation)}};
+  for (const PhaseKind kind : every<PhaseKind>) add_phase(report, explanation, kind, breakdown);
+  add_capacity(report, explanation);
+  report.sections.emplace_back(advice_table(explanation));
+  report.sections.emplace_back(turning_point_table(explanation));
+  report.sections.emplace_back(working_set_table(explanation.working_sets, explanation.deployment.machine));
+  add_caveats(report, explanation.caveats);
+  return report;
+}
+
+}  // namespace tierline

@@ -1,0 +1,47 @@
+#include "tierline/report/operator_report.hpp"
+
+#include <fmt/core.h>
+
+namespace tierline {
+namespace {
+
+Prose verdict_of(const PhaseView& view) {
+  const Totals& totals = view.phase.totals;
+  const Floor& floor = view.phase.floor;
+  std::string reach =
+      fmt::format("{} {}", view.overlap == Overlap::full ? "Floor" : "Without overlap,", display(floor.time));
+  const auto rate = peak_for(totals, view.machine);
+  if (const double share = reachable_share_of_peak(floor); rate && share > 0) {
+    reach += fmt::format(": at most {}, {} of the {} peak", display(*rate * share), display(Share{share}),
+                         totals.matrix.value > 0 ? "matrix" : "vector");
+  }
+  return {.path = "verdict",
+          .style = Prose::Style::verdict,
+          .sentences = {fmt::format("It {}.", describe_limit(view)), reach + "."}};
+}
+
+}  // namespace
+
+Report operator_report(const OperatorQuestion& question) {
+  const auto& [program, step] = question.op;
+  const Machine& machine = question.machine;
+  const Phase phase = price_phase(program, step, machine, question.overlap);
+  const PhaseView view{"", "One call", phase, program, machine, question.overlap};
+
+  Table inputs = question.inputs;
+  add_device_inputs(inputs, machine);
+  add_field(inputs, "overlap", "", name_value(question.overlap));
+  add_field(inputs, "tier", "", name_value(question.breakdown.boundary));
+
+  const Prose title{.style = Prose::Style::title,
+                    .sentences = {fmt::format("{} on {}", question.description, machine.name)}};
+  Report report{.command = "op " + question.name,
+                .sections = {title, verdict_of(view), inputs, summary_fields(view),
+                             resource_table(view, Audience::all)}};
+  add_breakdowns(report, view, question.breakdown, Audience::all);
+  report.sections.emplace_back(working_set_table(working_sets(program, step), machine));
+  add_caveats(report, caveats_for(question.op, question.numerics, phase.totals, machine, question.overlap));
+  return report;
+}
+
+}  // namespace tierline

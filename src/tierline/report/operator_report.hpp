@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "tierline/lower/single_operator.hpp"
+#include "tierline/report/phase_tables.hpp"
+
+namespace tierline {
+
+struct OperatorQuestion {
+  std::string name;         ///< "gemm"
+  std::string description;  ///< "GEMM 4,096 x 4,096 x 4,096 (bf16)"
+  Table inputs = field_table("inputs", "", Audience::programs);
+  SingleOperator op;
+  Numerics numerics;
+  Machine machine;
+  Overlap overlap = Overlap::full;
+  Breakdown breakdown;
+};
+
+Report operator_report(const OperatorQuestion& question);
+
+}  // namespace tierline

@@ -1,0 +1,104 @@
+// JSON and CSV: unscaled values under stable names.
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "tierline/core/overloaded.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/report/fields.hpp"
+#include "tierline/report/render.hpp"
+
+namespace tierline {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+/// A whole number of bytes or FLOPs is written without a fraction or an exponent.
+OrderedJson json_number(double value) {
+  if (value == std::floor(value) && std::abs(value) < 0x1p63) return static_cast<Count>(value);
+  return value;
+}
+
+OrderedJson json_of(const Value& value) {
+  return std::visit(Overloaded{
+                        [](Blank) { return OrderedJson(); },
+                        [](Unknown) { return OrderedJson(); },
+                        [](bool yes) { return OrderedJson(yes); },
+                        [](Count count) { return OrderedJson(count); },
+                        [](const std::string& text) { return OrderedJson(text); },
+                        [](const Label& label) { return OrderedJson(label.id); },
+                        [](Bar bar) { return OrderedJson(bar.share); },
+                        [](Bytes size) { return OrderedJson(size.value); },
+                        [](auto quantity) { return json_number(quantity.value); },
+                    },
+                    value);
+}
+
+std::string_view unit_of(const Value& value) {
+  return std::visit(Overloaded{
+                        [](Bytes) { return "B"; },
+                        [](Traffic) { return "B"; },
+                        [](Flops) { return "FLOP"; },
+                        [](Seconds) { return "s"; },
+                        [](ByteRate) { return "B/s"; },
+                        [](FlopRate) { return "FLOP/s"; },
+                        [](TokenRate) { return "tokens/s"; },
+                        [](Intensity) { return "FLOP/B"; },
+                        [](const auto&) { return ""; },
+                    },
+                    value);
+}
+
+/// Quoted as RFC 4180 asks. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+std::string csv_cell(const Value& value) {
+  const OrderedJson json = json_of(value);
+  if (!json.is_string()) return json.is_null() ? "" : json.dump();
+  std::string text = printable(json.get_ref<const std::string&>());
+  if (trimmed(text).find_first_of("=+-@") == 0) text.insert(0, 1, '\'');
+  if (text.find_first_of("\",;") == std::string::npos) return text;
+  std::string cell = "\"";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + "\"";
+}
+
+std::string csv_of_list(const Table& table) {
+  std::string text;
+  for (const Column& column : table.columns) text += column.key + ",";
+  text.back() = '\n';
+  for (const Row& row : table.rows) {
+    for (const Value& cell : row.cells) text += csv_cell(cell) + ",";
+    text.back() = '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string render_json(const Report& report) {
+  OrderedJson root = OrderedJson::object();
+  for (const auto& [path, value] : fields_of(report)) {
+    OrderedJson* node = &root;
+    for (const std::string_view key : split(path, '.')) {
+      node = node->is_array() ? &(*node)[std::stoul(std::string(key))] : &(*node)[std::string(key)];
+    }
+    *node = std::holds_alternative<Blank>(value) ? OrderedJson::array() : json_of(value);
+  }
+  return root.dump(2, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
+}
+
+std::string render_csv(const Report& report) {
+  const auto* only = report.sections.size() == 1 ? std::get_if<Table>(report.sections.data()) : nullptr;
+  if (only != nullptr && only->nesting == Nesting::list) {
+    if (const auto table = view_for(*only, Audience::programs)) return csv_of_list(*table);
+  }
+  std::string text = "field,value,unit\n";
+  for (const auto& [path, value] : fields_of(report)) {
+    if (!std::holds_alternative<Blank>(value))
+      text += fmt::format("{},{},{}\n", path, csv_cell(value), unit_of(value));
+  }
+  return text;
+}
+
+}  // namespace tierline

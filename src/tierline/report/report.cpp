@@ -1,0 +1,69 @@
+#include "tierline/report/report.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "tierline/core/overloaded.hpp"
+#include "tierline/core/text.hpp"
+
+namespace tierline {
+
+Table field_table(std::string path, std::string title, Audience audience) {
+  return {.path = std::move(path),
+          .title = std::move(title),
+          .nesting = Nesting::by_row,
+          .columns = {{.audience = Audience::people}, {}},
+          .audience = audience};
+}
+
+void add_field(Table& table, std::string key, std::string label, Value value, Audience audience) {
+  table.rows.push_back({std::move(key), {std::move(label), std::move(value)}, audience});
+}
+
+std::optional<Table> view_for(const Table& table, Audience audience) {
+  const auto is_hidden = [&](const auto& part) {
+    return part.audience != Audience::all && part.audience != audience;
+  };
+  if (is_hidden(table)) return std::nullopt;
+  Table view = table;
+  std::erase_if(view.rows, is_hidden);
+  for (auto column = std::ssize(view.columns); column-- > 0;) {
+    if (!is_hidden(view.columns[column])) continue;
+    view.columns.erase(view.columns.begin() + column);
+    for (Row& row : view.rows) row.cells.erase(row.cells.begin() + column);
+  }
+  return view;
+}
+
+std::string path_of(const Table& table, const Row& row, const Column& column) {
+  const bool by_row = table.nesting == Nesting::by_row;
+  std::string path = table.path;
+  for (const std::string& part : {by_row ? row.key : column.key, by_row ? column.key : row.key}) {
+    if (!path.empty() && !part.empty()) path += '.';
+    path += part;
+  }
+  return path;
+}
+
+std::string display(const Value& value) {
+  constexpr double bar_width = 10;
+  return std::visit(
+      Overloaded{
+          [](Blank) { return std::string(); },
+          [](Unknown) { return std::string("-"); },
+          [](bool yes) { return std::string(yes ? "yes" : "no"); },
+          [](const std::string& text) { return printable(text); },
+          [](const Label& label) { return printable(label.text); },
+          [](Bar bar) { return std::string(std::lround(std::clamp(bar.share, 0.0, 1.0) * bar_width), '#'); },
+          [](auto number) { return display(number); },
+      },
+      value);
+}
+
+bool is_number(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) { return std::is_same_v<T, Count> || requires { held.value; }; }, value);
+}
+
+}  // namespace tierline

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tierline/core/display.hpp"
+
+namespace tierline {
+
+/// A cell that does not apply: empty in text, absent from JSON.
+struct Blank {};
+/// A cell whose value is not known: "-" in text, null in JSON. It is never zero.
+struct Unknown {};
+
+/// One thing with two names: a stable one for programs, and one for people.
+struct Label {
+  std::string id;
+  std::string text;
+};
+
+/// A share drawn as a bar, for people only.
+struct Bar {
+  double share = 0;
+};
+
+/// A cell keeps its type until it is rendered, so every format shows the same numbers.
+using Value = std::variant<Blank, Unknown, bool, Count, std::string, Label, Bar, Bytes, Traffic, Flops,
+                           Seconds, ByteRate, FlopRate, TokenRate, Intensity, Share, Factor>;
+
+template <class T>
+Value or_unknown(const std::optional<T>& value) {
+  return value ? Value(*value) : Value(Unknown{});
+}
+
+template <class... Kinds>
+Value as_value(const std::variant<Kinds...>& held) {
+  return std::visit([](const auto& value) { return Value(value); }, held);
+}
+
+/// People read text and Markdown; programs read JSON and CSV.
+enum class Audience : std::uint8_t { all, people, programs };
+
+struct Column {
+  std::string key;
+  std::string title;
+  Audience audience = Audience::all;
+};
+
+struct Row {
+  std::string key;
+  std::vector<Value> cells;
+  Audience audience = Audience::all;
+};
+
+/// Where a table's cells go in JSON. An empty part of a path is skipped.
+enum class Nesting : std::uint8_t {
+  list,       ///< path[index].column
+  by_row,     ///< path.row.column
+  by_column,  ///< path.column.row
+};
+
+struct Table {
+  std::string path;
+  std::string title;
+  Nesting nesting = Nesting::list;
+  std::vector<Column> columns;
+  std::vector<Row> rows;
+  std::string note;
+  Audience audience = Audience::all;
+};
+
+/// A table of named values, to be filled with add_field().
+Table field_table(std::string path, std::string title, Audience audience = Audience::all);
+void add_field(Table& table, std::string key, std::string label, Value value,
+               Audience audience = Audience::all);
+
+struct Prose {
+  enum class Style : std::uint8_t {
+    title,
+    verdict,  ///< the first sentence is the answer, and the only one that programs get
+    list,
+  };
+
+  std::string path;  ///< empty if programs do not get it
+  std::string title;
+  Style style = Style::list;
+  std::vector<std::string> sentences;
+};
+
+/// What a command has to say, in the order in which to say it.
+struct Report {
+  std::string command;
+  std::vector<std::variant<Prose, Table>> sections;
+  std::vector<std::string> warnings;
+};
+
+/// The part of `table` that `audience` sees; nothing if it sees none.
+std::optional<Table> view_for(const Table& table, Audience audience);
+
+/// The dotted path of a cell, in a table that is not a list.
+std::string path_of(const Table& table, const Row& row, const Column& column);
+
+/// As people see it. Text from the user's files is made printable.
+std::string display(const Value& value);
+
+bool is_number(const Value& value);
+
+}  // namespace tierline

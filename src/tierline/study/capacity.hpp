@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "tierline/study/deployment.hpp"
+
+namespace tierline {
+
+/// Engines cut a long prefill into passes of about this many tokens, which bounds the activations.
+inline constexpr Count prefill_chunk_tokens = 8192;
+
+/// What the busiest device holds at the peak of a request, with no engine's reserves.
+struct Capacity {
+  Bytes total;
+  Bytes held_back;
+  Bytes weights;
+  Bytes kv;
+  Bytes activations;
+  Bytes kv_per_token;
+};
+
+Capacity capacity_for(const Program& program, const Workload& workload, const Deployment& deployment);
+
+inline Bytes required(const Capacity& capacity) {
+  return capacity.weights + capacity.kv + capacity.activations;
+}
+/// Negative if the deployment does not fit.
+inline Bytes spare(const Capacity& capacity) {
+  return capacity.total - capacity.held_back - required(capacity);
+}
+inline bool fits(const Capacity& capacity) { return spare(capacity).value >= 0; }
+
+/// Tokens that the cache could hold in all the room left by weights and activations.
+Count kv_pool_tokens(const Capacity& capacity);
+
+/// The largest batch that fits at the deployment's lengths; zero if none does.
+Count largest_batch(const Program& program, const Deployment& deployment);
+
+/// The longest input that fits at the deployment's batch and output; zero if none does, and empty if all do.
+std::optional<Count> longest_input(const Program& program, const Deployment& deployment);
+
+}  // namespace tierline

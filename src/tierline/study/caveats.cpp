@@ -1,0 +1,196 @@
+#include "tierline/study/caveats.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "tierline/core/display.hpp"
+#include "tierline/core/overloaded.hpp"
+#include "tierline/machine/figures.hpp"
+
+namespace tierline {
+namespace {
+
+/// The share of memory that serving engines commonly keep for themselves.
+constexpr double usual_engine_reserve = 0.1;
+
+template <class Kind>
+bool has_operation(const Program& program) {
+  return std::ranges::any_of(program.operators,
+                             [](const Operator& op) { return std::holds_alternative<Kind>(op.operation); });
+}
+
+void note_arithmetic(Caveats& caveats, const Program& program, const Numerics& numerics,
+                     const Machine& machine) {
+  const auto note = [&](const Arithmetic& arithmetic, std::string_view format, std::string_view what) {
+    if (auto sentence = describe(arithmetic, fmt::format("{} {}", format, what), machine)) {
+      caveats.assumptions.push_back(*std::move(sentence));
+    }
+  };
+  if (has_operation<Matmul>(program)) note(numerics.matrices, numerics.storage.weights.name, "weights");
+  if (!has_operation<Attention>(program)) return;
+  note(numerics.attention, numerics.storage.kv.name, "keys and values");
+  if (numerics.attention.precision == Precision::fp8) {
+    caveats.assumptions.emplace_back("The floor runs attention at the fp8 peak, as only some kernels do.");
+  }
+}
+
+/// The keys of the device's rates that a floor for `totals` rests on.
+std::set<std::string> rates_used(const Totals& totals) {
+  std::set<std::string> keys;
+  for (const Precision precision : every<Precision>) {
+    if (totals.matrix_by_precision[precision].value > 0)
+      keys.insert(fmt::format("peak.{}", name_of(precision)));
+  }
+  for (const Resource resource : every<Resource>) {
+    if (totals.compulsory[resource].value > 0 && !is_on_chip(resource))
+      keys.insert(fmt::format("{}.bandwidth", name_of(resource)));
+  }
+  return keys;
+}
+
+void note_figures(Caveats& caveats, const Machine& machine, const std::set<std::string>& used) {
+  for (const auto& [key, figure] : figures_of(machine)) {
+    const bool is_assumed = figure.confidence == Confidence::assumed;
+    if (!used.contains(key) || !is_doubtful(figure.confidence)) continue;
+    const std::string value = std::visit(
+        Overloaded{[](const std::string& text) { return text; }, [](auto number) { return display(number); }},
+        figure.value);
+    (is_assumed ? caveats.assumptions : caveats.warnings)
+        .push_back(fmt::format("{} of {} is {}, which is {} ({}); correct it with --set {}=VALUE.", key,
+                               machine.name, value, name_of(figure.confidence), figure.source, key));
+  }
+  if (!machine.note.empty()) caveats.assumptions.push_back(fmt::format("{}: {}", machine.name, machine.note));
+}
+
+void note_floor(Caveats& caveats, const Totals& totals, const Machine& machine, Overlap overlap) {
+  caveats.assumptions.emplace_back(overlap == Overlap::full
+                                       ? "A floor is compulsory work over peak rates, from cold caches, with "
+                                         "all resources working at once. It is "
+                                         "not an estimate: real runs are slower."
+                                       : "With --overlap none, compute, main memory and links take turns at "
+                                         "their peak rates. That is a scenario, "
+                                         "not a bound: a run that overlaps them can beat it.");
+  std::vector<std::string> unknown;
+  for (const Resource resource : every<Resource>) {
+    if (totals.compulsory[resource].value == 0 || rate_for(totals, machine, resource)) continue;
+    if (is_link(resource)) {
+      caveats.warnings.push_back(fmt::format(
+          "The floor leaves out {0} traffic, as its rate is unknown; give it with --set {0}.bandwidth=RATE.",
+          name_of(resource)));
+    }
+    unknown.push_back(resource_name(machine, resource));
+  }
+  if (!unknown.empty())
+    caveats.left_out.push_back(fmt::format("Time in {}: no peak rate is known.", list_of(unknown, "and")));
+  caveats.left_out.emplace_back(
+      "Rereads, padding and round trips between kernels: they are in the scheduled bytes.");
+}
+
+void note_ranks(Caveats& caveats, const Deployment& deployment) {
+  const Machine& machine = deployment.machine;
+  const RankLayout layout = lay_out_ranks(machine, deployment.tensor_parallel);
+  std::vector<std::string> levels;
+  const auto add_level = [&](Resource link, Count members) {
+    if (members == 1) return;
+    levels.push_back(fmt::format("{} over {}", count_of(members, levels.empty() ? "device" : "such group"),
+                                 resource_name(machine, link)));
+  };
+  add_level(Resource::link, layout.on_link);
+  add_level(Resource::host_link, layout.groups_in_host);
+  add_level(Resource::network, layout.hosts);
+  caveats.assumptions.push_back(fmt::format(
+      "Bytes and FLOPs are for one device. Collectives are rings of {}{}.", list_of(levels, "and"),
+      layout.hosts > 1
+          ? fmt::format(", with {} a host", count_of(machine.topology.devices_per_host, "device"))
+          : ""));
+}
+
+void note_capacity(Caveats& caveats, const Evaluation& evaluation) {
+  const Capacity& capacity = evaluation.capacity;
+  const Workload& workload = evaluation.workload;
+  if (!fits(capacity)) {
+    caveats.warnings.push_back(
+        fmt::format("This does not fit: a device is {} short. The floors assume that it does.",
+                    display(Bytes{} - spare(capacity))));
+  } else if (required(capacity) / capacity.total > 1 - usual_engine_reserve) {
+    caveats.warnings.emplace_back(
+        "This fits with under 10% to spare, and serving engines commonly reserve that much.");
+  }
+  if (workload.batch * workload.input > prefill_chunk_tokens) {
+    caveats.assumptions.push_back(fmt::format(
+        "Prefill is priced as one pass. For capacity it runs in chunks of {} tokens, as engines run it.",
+        display(prefill_chunk_tokens)));
+  }
+  caveats.left_out.emplace_back(
+      "From capacity: the runtime's own context, workspaces, graphs and part-filled cache pages. "
+      "Hold room back for them with --headroom.");
+}
+
+}  // namespace
+
+Caveats caveats_for(const Model& model, const Storage& storage, bool weights_given, Count context) {
+  Caveats caveats;
+  if (model.max_context && context > *model.max_context) {
+    caveats.warnings.push_back(fmt::format("{} tokens is more than the {} that {} was made for.",
+                                           display(context), display(*model.max_context), model.name));
+  }
+  if (model.quantization) {
+    caveats.warnings.push_back(
+        fmt::format("--weights {} replaces the checkpoint's {}: this is not that checkpoint's size.",
+                    storage.weights.name, *model.quantization));
+  }
+  if (!model.dtype && !weights_given) {
+    caveats.warnings.emplace_back(
+        "The config states no dtype, so bf16 is assumed; choose another with --weights.");
+  }
+  if (storage.weights.matrices != storage.plain) {
+    caveats.assumptions.push_back(
+        fmt::format("Only the layers' matrices are {}, scales included; embedding, head and norms stay {}.",
+                    storage.weights.name, storage.plain.name));
+  }
+  return caveats;
+}
+
+Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) {
+  const Machine& machine = deployment.machine;
+  const Program& program = evaluation.program;
+  const Totals& totals = evaluation.phases[PhaseKind::request].totals;
+  Caveats caveats =
+      caveats_for(deployment.model, evaluation.plan.numerics.storage, deployment.weights.has_value(),
+                  deployment.workload.input + deployment.workload.output);
+  note_floor(caveats, totals, machine, deployment.overlap);
+  note_arithmetic(caveats, program, evaluation.plan.numerics, machine);
+
+  std::set<std::string> used = rates_used(totals);
+  used.insert("memory.capacity");
+  std::string latencies = "Launching " + count_of(kernel_count(program), "kernel");
+  if (deployment.tensor_parallel > 1) {
+    note_ranks(caveats, deployment);
+    used.insert({"link.domain", "link.pair_bandwidth"});
+    latencies += " and the latency of " + count_of(collective_count(program), "collective");
+  }
+  // Token ids alone never make the host link matter.
+  if (lay_out_ranks(machine, deployment.tensor_parallel).groups_in_host == 1)
+    used.erase("host_link.bandwidth");
+  note_figures(caveats, machine, used);
+  caveats.left_out.push_back(latencies + " a step; scheduling, tokenizing and queueing on the host.");
+  note_capacity(caveats, evaluation);
+  return caveats;
+}
+
+Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const Totals& totals,
+                    const Machine& machine, Overlap overlap) {
+  Caveats caveats;
+  note_floor(caveats, totals, machine, overlap);
+  caveats.assumptions.emplace_back(
+      "Operands start in main memory. A loop over operands that fit in a cache can beat the floor.");
+  note_arithmetic(caveats, op.program, numerics, machine);
+  note_figures(caveats, machine, rates_used(totals));
+  caveats.left_out.push_back(fmt::format("Launching {}: microseconds, which outweighs a small operator.",
+                                         count_of(kernel_count(op.program), "kernel")));
+  return caveats;
+}
+
+}  // namespace tierline

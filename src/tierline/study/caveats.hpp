@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tierline/lower/single_operator.hpp"
+#include "tierline/study/evaluation.hpp"
+
+namespace tierline {
+
+/// What a reader must know before relying on an answer, as sentences.
+struct Caveats {
+  std::vector<std::string> warnings;
+  std::vector<std::string> assumptions;
+  std::vector<std::string> left_out;
+};
+
+Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation);
+
+Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const Totals& totals,
+                    const Machine& machine, Overlap overlap);
+
+/// Those that concern the model alone. `context` is the longest sequence asked about.
+Caveats caveats_for(const Model& model, const Storage& storage, bool weights_given, Count context);
+
+}  // namespace tierline

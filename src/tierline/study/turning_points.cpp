@@ -1,0 +1,93 @@
+#include "tierline/study/turning_points.hpp"
+
+#include <algorithm>
+
+#include "tierline/study/search.hpp"
+
+namespace tierline {
+namespace {
+
+// Far enough for any real deployment. The search goes further if the user's own value does.
+constexpr Count searched_batch = Count{1} << 16U;
+constexpr Count searched_tokens = Count{1} << 20U;
+
+/// One phase of a deployment along one dimension.
+struct Sweep {
+  const Deployment& deployment;
+  const Program& program;
+  PhaseKind phase;
+  Dimension dimension;
+
+  /// A workload whose last step is the one to look at.
+  [[nodiscard]] Workload workload_at(Count value) const {
+    const Workload& given = deployment.workload;
+    const Count batch = dimension == Dimension::batch ? value : given.batch;
+    if (phase == PhaseKind::prefill) return {batch, dimension == Dimension::input ? value : given.input, 1};
+    return {batch, (dimension == Dimension::context ? value : middle_context(given)) - 1, 2};
+  }
+
+  [[nodiscard]] Phase price_at(Count value) const {
+    return price_phase(program, last_step(workload_at(value)), deployment.machine, deployment.overlap);
+  }
+
+  [[nodiscard]] Resource limit_at(Count value) const { return limit_of(price_at(value).floor); }
+
+  /// A decode step follows a prompt, so it sees two tokens at least.
+  [[nodiscard]] Count first() const { return dimension == Dimension::context ? 2 : 1; }
+
+  [[nodiscard]] Count last() const {
+    const Workload& given = deployment.workload;
+    return dimension == Dimension::batch ? std::max(searched_batch, given.batch)
+                                         : std::max(searched_tokens, given.input + given.output);
+  }
+
+  [[nodiscard]] TurningPoint point(TurningPoint::Kind kind, Count value, Resource before) const {
+    const bool has_room = fits(capacity_for(program, workload_at(value), deployment));
+    return {kind, phase, dimension, value, limit_at(value), before, has_room};
+  }
+};
+
+void add_changes_of_limit(const Sweep& sweep, std::vector<TurningPoint>& points) {
+  Count from = sweep.first();
+  Resource limit = sweep.limit_at(from);
+  while (const auto change = first_where(from + 1, sweep.last(),
+                                         [&](Count value) { return sweep.limit_at(value) != limit; })) {
+    points.push_back(sweep.point(TurningPoint::Kind::new_limit, *change, limit));
+    from = *change;
+    limit = points.back().limit;
+  }
+  if (from == sweep.first())
+    points.push_back(sweep.point(TurningPoint::Kind::same_limit, sweep.last(), limit));
+}
+
+void add_kv_crossing(const Sweep& sweep, std::vector<TurningPoint>& points) {
+  const auto crossing = first_where(sweep.first(), sweep.last(), [&](Count value) {
+    const Ledger ledger = sweep.price_at(value).ledger;
+    return traffic_of(ledger, sweep.program, Role::kv_cache, Resource::memory) >
+           traffic_of(ledger, sweep.program, Role::weights, Resource::memory);
+  });
+  if (crossing)
+    points.push_back(
+        sweep.point(TurningPoint::Kind::kv_passes_weights, *crossing, sweep.limit_at(*crossing)));
+}
+
+}  // namespace
+
+Count middle_context(const Workload& workload) { return workload.input + (workload.output / 2); }
+
+std::vector<TurningPoint> find_turning_points(const Deployment& deployment, const Program& program) {
+  std::vector<TurningPoint> points;
+  if (has_phase(deployment.workload, PhaseKind::decode)) {
+    for (const Dimension dimension : {Dimension::batch, Dimension::context}) {
+      const Sweep sweep{deployment, program, PhaseKind::decode, dimension};
+      add_changes_of_limit(sweep, points);
+      add_kv_crossing(sweep, points);
+    }
+  } else {
+    add_changes_of_limit({deployment, program, PhaseKind::prefill, Dimension::batch}, points);
+  }
+  add_changes_of_limit({deployment, program, PhaseKind::prefill, Dimension::input}, points);
+  return points;
+}
+
+}  // namespace tierline
