@@ -16,6 +16,9 @@ class InputError : public std::runtime_error {
   [[nodiscard]] const std::string& cause() const { return m_cause; }
   [[nodiscard]] const std::string& remedy() const { return m_remedy; }
 
+ /// The same error, with where it was found before its cause.
+  [[nodiscard]] InputError at(const std::string& place) const { return {place + ": " + m_cause, m_remedy}; }
+
  private:
   std::string m_cause;
   std::string m_remedy;
@@ -27,7 +30,7 @@ auto within(const std::string& place, const Action& action) {
   try {
     return action();
   } catch (const InputError& error) {
-    throw InputError(place + ": " + error.cause(), error.remedy());
+    throw error.at(place);
   }
 }
 

@@ -41,8 +41,8 @@ inline constexpr Format mxfp4{.name = "mxfp4", .block_elements = 32, .block_bits
 }  // namespace formats
 
 /// Bits in one row of `columns` elements.
-constexpr Count bits_per_row(const Format& format, Count columns) {
-  return (ceil_div(columns, format.block_elements) * format.block_bits) + format.row_bits;
+inline Count bits_per_row(const Format& format, Count columns) {
+  return narrow((WideCount{ceil_div(columns, format.block_elements)} * format.block_bits) + format.row_bits);
 }
 
 constexpr double bits_per_element(const Format& format) {

@@ -27,6 +27,8 @@ struct Quantity {
   double value = 0;
 
   friend constexpr auto operator<=>(Quantity, Quantity) = default;
+  /// Spelt out because std::min and std::max become single instructions only without <=>.
+  friend constexpr bool operator<(Quantity a, Quantity b) { return a.value < b.value; }
   friend constexpr Quantity operator+(Quantity a, Quantity b) { return {a.value + b.value}; }
   friend constexpr Quantity operator-(Quantity a, Quantity b) { return {a.value - b.value}; }
   friend constexpr Quantity operator*(Quantity a, double factor) { return {a.value * factor}; }

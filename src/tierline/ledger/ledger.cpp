@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -11,21 +12,23 @@
 namespace tierline {
 namespace {
 
+constexpr std::size_t most_boundaries = std::ranges::count_if(every<Resource>, is_device_memory);
+
 /// The boundaries of the device's memories, innermost first.
 std::vector<Boundary> boundaries_of(const Machine& machine) {
+  constexpr Traffic any_size{std::numeric_limits<double>::infinity()};
   std::vector<Boundary> boundaries;
-  boundaries.reserve(every<Resource>.size());
-  std::optional<Traffic> known_cache;
+  boundaries.reserve(most_boundaries);
+  Traffic known;
+  bool behind_cache = false;
   for (const Resource resource : every<Resource>) {
     if (!is_device_memory(resource) || !machine.tiers[resource]) continue;
-    const bool behind_cache = std::ranges::any_of(
-        boundaries, [&](const Boundary& inner) { return is_shared_cache(machine, inner.resource); });
     // Every chip has some cache before main memory, even if its description leaves that out.
-    const bool has_cache = behind_cache || resource == Resource::memory;
-    boundaries.push_back({resource, has_cache ? known_cache : Traffic{}});
-    if (const auto size = capacity(machine, resource); size && is_shared_cache(machine, resource)) {
-      known_cache = known_cache.value_or(Traffic{}) + as_traffic(*size);
-    }
+    const bool is_unknown = known.value == 0 && (behind_cache || resource == Resource::memory);
+    boundaries.push_back({resource, known, is_unknown ? any_size : known});
+    if (!is_shared_cache(machine, resource)) continue;
+    behind_cache = true;
+    known += as_traffic(capacity(machine, resource).value_or(Bytes{}));
   }
   return boundaries;
 }
@@ -53,11 +56,9 @@ Footprint footprint_of(const Tensor& tensor, const Operand& operand, const Step&
   return {touched, touched, traffic_of(tensor, evaluate(kept, step))};
 }
 
-/// Between two kernels only the caches hold data, so what exceeds them is written out and read back. Where
-/// their size is unknown, nothing can be proved to spill.
+/// Between two kernels only the caches hold data, so what exceeds them is written out and read back.
 Traffic compulsory_traffic(const Footprint& bytes, Direction direction, const Boundary& boundary) {
-  const Traffic spilled =
-      boundary.cache ? std::max(bytes.handed_over - *boundary.cache, Traffic{}) : Traffic{};
+  const Traffic spilled = std::max(bytes.handed_over - boundary.cache_at_most, Traffic{});
   return direction == Direction::read ? bytes.lasting + spilled : std::max(bytes.lasting, spilled);
 }
 
@@ -87,7 +88,7 @@ struct OperatorPricing {
   }
 
   void add_memory_rows(std::span<const Boundary> boundaries) const {
-    std::array<Crossings, every<Resource>.size()> crossings;
+    std::array<Crossings, most_boundaries> crossings;
     for (std::size_t i = 0; i < boundaries.size(); ++i)
       crossings[i] = scheduled_crossings(program, op, step, boundaries[i]);
 
@@ -103,7 +104,7 @@ struct OperatorPricing {
         Traffic scheduled = scheduled_traffic(tensor, operand, bytes.touched, crossings[i]);
         if (route == Route::shared) {
           compulsory = {};
-          if (boundary.cache > Traffic{}) scheduled = scheduled - bytes.touched;
+          if (boundary.cache_at_least.value > 0) scheduled = scheduled - bytes.touched;
         }
         add_row(operand.tensor, boundary.resource, operand.direction, compulsory, scheduled);
       }

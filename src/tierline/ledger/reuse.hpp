@@ -1,16 +1,17 @@
 #pragma once
 
-#include <optional>
+
 
 #include "tierline/program/program.hpp"
 
 namespace tierline {
 
-/// The inner side of a boundary: what can hold data so that it need not cross again.
+/// A boundary, with the bytes in the chip-wide caches inside it. Where their size is not known, a floor must
+/// allow for any size, and a schedule can count on none.
 struct Boundary {
   Resource resource = Resource::memory;
-  /// Bytes in the chip-wide caches inside it: zero if there are none, empty if their size is unknown.
-  std::optional<Traffic> cache = Traffic{};
+  Traffic cache_at_least;
+  Traffic cache_at_most;
 };
 
 /// How much of a product's operands a schedule moves across one boundary.

@@ -22,7 +22,11 @@ constexpr Count device_format_version = 1;
 template <class Parse>
 auto parse_field(const TomlField& field, const Parse& parse) {
   const std::string text = field.is_integer() ? std::to_string(field.integer()) : field.text();
-  return within(field.place(), [&] { return parse(text); });
+  try {
+    return parse(text);
+  } catch (const InputError& error) {
+    throw error.at(field.place());
+  }
 }
 
 Count parse_device_count(std::string_view text) { return parse_count(text, 1, limits::devices); }
@@ -146,27 +150,16 @@ void read_layer(Section& file, Machine& machine) {
   file.refuse_unread_keys();
 }
 
-Document built_in_base(std::string_view name) {
-  std::vector<EmbeddedFile> files(embedded_devices().begin(), embedded_devices().end());
-  files.insert(files.end(), embedded_device_families().begin(), embedded_device_families().end());
-  const auto names = names_in(files, &EmbeddedFile::name);
-  const auto index = find_name(name, names);
-  if (!index) {
-    throw InputError("there is no built-in device or family " + in_quotes(name),
-                     suggest(name, names).value_or("`tierline devices` lists the devices"));
-  }
-  return as_document(files[*index]);
-}
-
-// Only built-in files can be extended, so the recursion is at most three deep.
-Machine read_with_bases(const Document& document) {  // NOLINT(misc-no-recursion)
+/// `read_base` turns the name after `extends` into the machine to start from.
+template <class ReadBase>
+Machine read_on_base(const Document& document, const ReadBase& read_base) {
   const toml::table table = parse_toml(document);
   const TomlField root(table);
   root.require_version(device_format_version);
   Section file(root, document.name);
   file.find("format_version");
   const auto base = file.find("extends");
-  Machine machine = base ? read_with_bases(parse_field(*base, built_in_base)) : Machine{};
+  Machine machine = base ? parse_field(*base, read_base) : Machine{};
   // A variant must not pass for the device that it extends.
   const std::filesystem::path path = document.name;
   machine.id = machine.name = (path.extension() == ".toml" ? path.stem() : path.filename()).string();
@@ -174,10 +167,36 @@ Machine read_with_bases(const Document& document) {  // NOLINT(misc-no-recursion
   return machine;
 }
 
+/// Read once, since every device of the catalogue extends one.
+const std::vector<Machine>& families() {
+  static const std::vector<Machine> all = [] {
+    std::vector<Machine> machines;
+    for (const EmbeddedFile& file : embedded_device_families()) {
+      machines.push_back(read_on_base(as_document(file), [](std::string_view) { return Machine{}; }));
+    }
+    return machines;
+  }();
+  return all;
+}
+
+Machine family(std::string_view name) {
+  return families()[require_name(name, names_in(families(), &Machine::id), "family")];
+}
+
+Machine family_or_device(std::string_view name) {
+  auto names = names_in(families(), &Machine::id);
+  if (find_name(name, names)) return family(name);
+  const auto devices = names_in(embedded_devices(), &EmbeddedFile::name);
+  if (const auto index = find_name(name, devices)) return read_on_base(as_document(embedded_devices()[*index]), family);
+  names.insert(names.end(), devices.begin(), devices.end());
+  throw InputError("there is no built-in device or family " + in_quotes(name),
+                   suggest(name, names).value_or("`tierline devices` lists the devices"));
+}
+
 }  // namespace
 
 Machine read_device(const Document& document) {
-  Machine machine = read_with_bases(document);
+  Machine machine = read_on_base(document, family_or_device);
   within(document.name, [&] { require_complete(machine); });
   return machine;
 }

@@ -15,8 +15,7 @@ void ProgramBuilder::start_block(Block block) {
 void ProgramBuilder::start_kernel() { ++m_kernel; }
 
 TensorId ProgramBuilder::add(Tensor tensor) {
-  // Keeps every count of bits in a row within 64 bits.
-  static_cast<void>(checked_multiply(tensor.columns, tensor.format.block_bits));
+  
   tensor.block = static_cast<std::uint32_t>(m_program.blocks.size() - 1);
   m_program.tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(m_program.tensors.size() - 1);
@@ -49,6 +48,9 @@ Route ProgramBuilder::route_to(const Tensor& tensor) const {
 }
 
 Program ProgramBuilder::finish() && {
+  for (Tensor& tensor : m_program.tensors) {
+    tensor.row_bytes = {static_cast<double>(bits_per_row(tensor.format, tensor.columns)) / 8};
+  }
   for (Operator& op : m_program.operators) {
     for (Operand& operand : op.operands) {
       Tensor& tensor = m_program.tensors[operand.tensor];

@@ -51,6 +51,7 @@ struct Tensor {
   std::optional<OperatorId> producer;
   std::vector<OperatorId> consumers;
   Extent produced = fixed(0);    ///< the rows that its producer writes
+  Traffic row_bytes;
   bool stays_in_kernel = false;  ///< fused away: it is never stored
 };
 
@@ -172,8 +173,8 @@ inline Bytes stored_size(const Tensor& tensor, const Step& step) {
 
 /// The bytes in `rows` rows of `tensor`.
 inline Traffic traffic_of(const Tensor& tensor, double rows) {
-  const auto row_bits = static_cast<double>(bits_per_row(tensor.format, tensor.columns));
-  return {rows > 0 ? (rows * row_bits / 8) + static_cast<double>(tensor.format.tensor_bytes) : 0};
+  if (rows == 0) return {};
+  return (tensor.row_bytes * rows) + Traffic{static_cast<double>(tensor.format.tensor_bytes)};
 }
 
 }  // namespace tierline

@@ -78,21 +78,21 @@ class Adviser {
     const auto has = [&](Precision precision) { return peak(m_base.machine, precision).has_value(); };
     try_weight_format(has(Precision::bf16) ? "bf16" : "fp16", "rarely any accuracy");
     if (has(Precision::fp8) || has(Precision::int8)) {
-      try_weight_format(has(Precision::fp8) ? "fp8" : "w8a8", "a quantized checkpoint; check its accuracy");
+      try_weight_format(has(Precision::fp8) ? "fp8" : "w8a8", "quantizing; check accuracy");
     } else {
-      try_weight_format("int8", "a quantized checkpoint; check its accuracy");
+      try_weight_format("int8", "quantizing; check accuracy");
     }
     if (has(Precision::fp4)) {
-      try_weight_format("nvfp4", "a calibrated checkpoint; expect some loss of accuracy");
+      try_weight_format("nvfp4", "calibrating; some accuracy");
     } else {
-      try_weight_format("int4", "some accuracy; weights are widened in every product");
+      try_weight_format("int4", "some accuracy; dequantizing");
     }
   }
 
   void try_cache_format() {
     if (bits_per_element(m_now.plan.numerics.storage.kv) <= bits_per_element(formats::fp8)) return;
     consider("--kv fp8", changed([](Deployment& d) { d.kv = formats::fp8; })).cost =
-        "check accuracy, above all at long context";
+        "check accuracy at long context";
   }
 
   void try_fusion() {
@@ -118,7 +118,7 @@ class Adviser {
         consider(fmt::format("--batch {}", batch), changed([&](Deployment& d) { d.workload.batch = batch; }));
     const Factor slowdown{advice.floor / m_now.phases[m_focus].floor.time};
     advice.cost = batch < now ? fmt::format("{} fewer at a time", count_of(now - batch, "user"))
-                              : fmt::format("each user waits {} as long; more cache", display(slowdown));
+                              : fmt::format("each user waits {} as long", display(slowdown));
   }
 
   [[nodiscard]] Deployment with_ranks(Count ranks) const {
@@ -129,8 +129,8 @@ class Adviser {
     Advice& advice = consider(fmt::format("--tp {}", ranks), with_ranks(ranks));
     const Count hosts = lay_out_ranks(m_base.machine, ranks).hosts;
     const double devices = static_cast<double>(ranks) / static_cast<double>(m_base.tensor_parallel);
-    advice.cost = fmt::format("{}{}, each yielding {} as much", count_of(ranks, "device"),
-                              hosts > 1 ? " joined by the network" : "", display(advice.gain / devices));
+    advice.cost = fmt::format("{}{}, each at {} the output", count_of(ranks, "device"),
+                              hosts > 1 ? " on several hosts" : "", display(advice.gain / devices));
   }
 
   /// The fewest more devices that fit; and fewer, if the talk between them is the limit.
@@ -210,7 +210,7 @@ class Adviser {
       }
     });
     Advice& advice = consider("twice the FLOP/s", doubled);
-    advice.cost = advice.gain.value < 1.005 ? "hypothetical, and no gain here" : "hypothetical";
+    advice.cost = advice.gain.value < 1.005 ? "hypothetical, and no gain" : "hypothetical";
   }
 
   const Deployment& m_base;

@@ -1,0 +1,49 @@
+// The stages of the pipeline on Llama-3.1-405B over eight H100s.
+#include <benchmark/benchmark.h>
+
+#include "tierline/lower/lower.hpp"
+#include "tierline/machine/catalogue.hpp"
+#include "tierline/model/load.hpp"
+#include "tierline/study/explain.hpp"
+
+namespace tierline {
+namespace {
+
+Deployment large_deployment() {
+  return {.model = load_preset("llama-3.1-405b"),
+          .machine = load_device("h100-sxm"),
+          .workload = {.batch = 32, .input = 4096, .output = 512},
+          .weights = parse_weight_scheme("fp8"),
+          .tensor_parallel = 8};
+}
+
+void lower_model(benchmark::State& state) {
+  const Deployment deployment = large_deployment();
+  const Plan plan = plan_for(deployment);
+  while (state.KeepRunning()) benchmark::DoNotOptimize(lower(deployment.model, plan));
+}
+
+/// The ledger, its totals and its floor.
+void price_step(benchmark::State& state, const Step& step) {
+  const Deployment deployment = large_deployment();
+  const Program program = lower(deployment.model, plan_for(deployment));
+  while (state.KeepRunning()) {
+    benchmark::DoNotOptimize(price_phase(program, step, deployment.machine, Overlap::full));
+  }
+}
+
+/// With advice and turning points, but without starting a process or reading the catalogue.
+void explain_deployment(benchmark::State& state) {
+  const Deployment deployment = large_deployment();
+  benchmark::DoNotOptimize(catalogue().size());
+  while (state.KeepRunning()) benchmark::DoNotOptimize(explain(deployment));
+}
+
+BENCHMARK(lower_model)->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(price_step, decode, decode_step(32, 4096))->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(price_step, prefill, prefill_step(32, 4096))->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(price_step, mixed, Step{{{31, 1, 4096}, {1, 2048, 1024, 0}}})->Unit(benchmark::kMicrosecond);
+BENCHMARK(explain_deployment)->Unit(benchmark::kMillisecond);
+
+}  // namespace
+}  // namespace tierline
