@@ -42,7 +42,8 @@ void explain_deployment(benchmark::State& state) {
 BENCHMARK(lower_model)->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(price_step, decode, decode_step(32, 4096))->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(price_step, prefill, prefill_step(32, 4096))->Unit(benchmark::kMicrosecond);
-BENCHMARK_CAPTURE(price_step, mixed, Step{{{31, 1, 4096}, {1, 2048, 1024, 0}}})->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(price_step, mixed, Step{{{31, 1, 4096}, {1, 2048, 1024, 0}}})
+    ->Unit(benchmark::kMicrosecond);
 BENCHMARK(explain_deployment)->Unit(benchmark::kMillisecond);
 
 }  // namespace

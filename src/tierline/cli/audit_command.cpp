@@ -46,9 +46,8 @@ Command audit_command() {
                       Parameter::Arity::one_or_more},
                      overlap_flag(),
                      {"--latency-budget", "TIME", "For a token, as 10ms; replaces the workloads' own"}},
-      .examples =
-          {"audit examples/contract.toml examples/decode.toml",
-           "audit examples/contract.toml examples/prefill.toml examples/decode.toml --latency-budget 25ms"},
+      .examples = {"audit examples/contract.toml examples/decode.toml",
+                   "audit examples/contract.toml examples/prefill.toml examples/decode.toml --overlap none"},
       .run = run_audit};
 }
 

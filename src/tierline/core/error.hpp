@@ -16,7 +16,7 @@ class InputError : public std::runtime_error {
   [[nodiscard]] const std::string& cause() const { return m_cause; }
   [[nodiscard]] const std::string& remedy() const { return m_remedy; }
 
- /// The same error, with where it was found before its cause.
+  /// The same error, with where it was found before its cause.
   [[nodiscard]] InputError at(const std::string& place) const { return {place + ": " + m_cause, m_remedy}; }
 
  private:

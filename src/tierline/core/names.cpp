@@ -57,7 +57,7 @@ std::optional<std::string> suggest(std::string_view text, std::span<const std::s
   for (const std::string_view name : names) {
     const std::string known = canonical(name);
     // Part of a name ("h100"), or a name with more to it ("llama-3.1-8b-instruct"), beats any typing slip.
-    const bool overlaps = std::min(typed.size(), known.size()) >= 3 &&
+    const bool overlaps = typed.size() >= 3 && known.size() >= 4 &&
                           (known.find(typed) != std::string::npos || typed.find(known) != std::string::npos);
     const std::size_t distance = overlaps ? 0 : edit_distance(typed, known);
     if (distance > best) continue;

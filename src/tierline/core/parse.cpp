@@ -71,8 +71,7 @@ constexpr Count mebi = kibi * kibi;
 constexpr Count gibi = kibi * mebi;
 constexpr Count tebi = kibi * gibi;
 
-std::optional<Decimal> parse_bytes(std::string_view text, bool may_be_bare) {
-  if (const auto bare = parse_scaled(text, {{"", 1}}); bare && may_be_bare) return bare;
+std::optional<Decimal> parse_bytes(std::string_view text) {
   return parse_scaled(text, {{"b", 1},
                              {"kb", kilo},
                              {"mb", mega},
@@ -124,14 +123,14 @@ Count parse_count(std::string_view text, Count least, Count most) {
 }
 
 Bytes parse_size(std::string_view text) {
-  const auto size = parse_bytes(text, true);
+  const auto size = parse_bytes(text);
   if (!size || size->whole() == 0) refuse(text, "a size above zero", "24GiB or 24GB");
   return {size->whole()};
 }
 
 ByteRate parse_byte_rate(std::string_view text) {
   const std::string_view amount = without(text, {"/s", "ps"}).value_or("");
-  const auto rate = parse_bytes(amount, false);
+  const auto rate = parse_bytes(amount);
   if (!rate || rate->digits == 0) refuse(text, "a rate above zero", "3.35TB/s, 64GB/s or 400Gb/s");
   if (!amount.ends_with('b')) return {rate->real()};
   if (amount == lower_case(amount)) {

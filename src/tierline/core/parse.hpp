@@ -11,7 +11,8 @@ namespace tierline {
 
 /// "4096", "32k" (32,768) or "1m" (1,048,576), from `least` to `most`.
 Count parse_count(std::string_view text, Count least, Count most);
-/// "24GiB", "24 GB" or a bare number of bytes; a part of a byte is dropped.
+/// "24GiB", "24 GB" or "512 B"; a part of a byte is dropped. A bare 24 is refused: it is rarely meant as
+/// bytes.
 Bytes parse_size(std::string_view text);
 /// "3.35TB/s" or "400 Gb/s".
 ByteRate parse_byte_rate(std::string_view text);

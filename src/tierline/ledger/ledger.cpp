@@ -157,8 +157,9 @@ Ledger price(const Program& program, const Step& step, const Machine& machine) {
   ledger.work.reserve(program.operators.size());
   for (OperatorId id = 0; id < program.operators.size(); ++id) {
     const Operator& op = program.operators[id];
-    const OperatorPricing pricing{
-        program, step, id, op, static_cast<double>(program.blocks[op.block].repeats), ledger};
+    // An operator with no rows to make, such as the head in the middle of a prompt, does not run.
+    const Count repeats = evaluate(op.operands.back().rows, step) > 0 ? program.blocks[op.block].repeats : 0;
+    const OperatorPricing pricing{program, step, id, op, static_cast<double>(repeats), ledger};
     pricing.add_memory_rows(boundaries);
     pricing.add_work_row();
     if (const auto* collective = std::get_if<Collective>(&op.operation))

@@ -21,8 +21,6 @@ Tile tile_at(const Schedule& schedule, Resource boundary) {
   return boundary == Resource::sram ? warp : within(schedule.instruction, warp);
 }
 
-
-
 double result_writes(const Schedule& schedule, const Boundary& boundary) {
   return boundary.cache_at_least.value > 0 ? 1 : static_cast<double>(schedule.splits);
 }
@@ -40,7 +38,7 @@ Crossings matmul_crossings(const Program& program, const Operator& op, const Ste
   const double right_passes = std::ceil(m / static_cast<double>(tile.rows));
   const double writes = result_writes(op.schedule, boundary);
   const Traffic cache = boundary.cache_at_least;
-  if (cache.value == 0 || m == 0) return {m * left_passes, n * right_passes, writes};
+  if (cache.value == 0) return {m * left_passes, n * right_passes, writes};
 
   const Traffic left_size = traffic_of(left, m);
   const Traffic right_size = traffic_of(right, n);

@@ -1,7 +1,5 @@
 #pragma once
 
-
-
 #include "tierline/program/program.hpp"
 
 namespace tierline {

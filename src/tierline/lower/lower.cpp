@@ -67,9 +67,8 @@ TensorId add_head(Lowering& lowering, TensorId stream, TensorId table, Count voc
   return logits;
 }
 
-/// Greedy sampling, the least that any sampler does.
+/// Greedy sampling as the logits are written: the least that any sampler does.
 void add_sampling(ProgramBuilder& builder, TensorId logits) {
-  builder.start_kernel();
   const TensorId ids = add_token_ids(builder, "output_ids", per_output);
   builder.add(Operator{.name = "sample",
                        .operation = Streaming{vector_flops::compare},

@@ -187,7 +187,8 @@ Machine family_or_device(std::string_view name) {
   auto names = names_in(families(), &Machine::id);
   if (find_name(name, names)) return family(name);
   const auto devices = names_in(embedded_devices(), &EmbeddedFile::name);
-  if (const auto index = find_name(name, devices)) return read_on_base(as_document(embedded_devices()[*index]), family);
+  if (const auto index = find_name(name, devices))
+    return read_on_base(as_document(embedded_devices()[*index]), family);
   names.insert(names.end(), devices.begin(), devices.end());
   throw InputError("there is no built-in device or family " + in_quotes(name),
                    suggest(name, names).value_or("`tierline devices` lists the devices"));

@@ -15,7 +15,6 @@ void ProgramBuilder::start_block(Block block) {
 void ProgramBuilder::start_kernel() { ++m_kernel; }
 
 TensorId ProgramBuilder::add(Tensor tensor) {
-  
   tensor.block = static_cast<std::uint32_t>(m_program.blocks.size() - 1);
   m_program.tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(m_program.tensors.size() - 1);

@@ -50,7 +50,7 @@ struct Tensor {
   std::uint32_t block = 0;
   std::optional<OperatorId> producer;
   std::vector<OperatorId> consumers;
-  Extent produced = fixed(0);    ///< the rows that its producer writes
+  Extent produced = fixed(0);  ///< the rows that its producer writes
   Traffic row_bytes;
   bool stays_in_kernel = false;  ///< fused away: it is never stored
 };

@@ -120,13 +120,13 @@ void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, c
 
 std::string describe_room(const Explanation& explanation) {
   if (explanation.largest_batch == 0 && explanation.longest_input == 0) return "";
-  const std::string batch = explanation.largest_batch > 0
-                                ? fmt::format("a batch of {}", display(explanation.largest_batch))
-                                : "no sequence";
-  std::string input = "any input";
-  if (const auto longest = explanation.longest_input)
-    input = *longest > 0 ? display(*longest) + " input tokens" : "no input";
-  return fmt::format("There is room for {} at these lengths, or for {} at this batch.", batch, input);
+  const auto in_words = [](std::optional<Count> most, std::string_view what, std::string_view unit) {
+    if (!most) return fmt::format("any {}", what);
+    return *most == 0 ? fmt::format("no {}", what) : count_of(*most, unit);
+  };
+  return fmt::format("There is room for {} of these lengths, or for {} at this batch.",
+                     in_words(explanation.largest_batch, "batch", "sequence"),
+                     in_words(explanation.longest_input, "input", "input token"));
 }
 
 void add_capacity(Report& report, const Explanation& explanation) {
@@ -136,7 +136,7 @@ void add_capacity(Report& report, const Explanation& explanation) {
   add_field(summary, "required_bytes", "", required(capacity));
   add_field(summary, "kv_bytes_per_token", "", capacity.kv_per_token);
   add_field(summary, "kv_pool_tokens", "", kv_pool_tokens(capacity));
-  add_field(summary, "largest_batch", "", explanation.largest_batch);
+  add_field(summary, "largest_batch", "", or_unknown(explanation.largest_batch));
   add_field(summary, "longest_input", "", or_unknown(explanation.longest_input));
   report.sections.emplace_back(summary);
 

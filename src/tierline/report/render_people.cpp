@@ -100,7 +100,7 @@ std::string text_of(const Prose& prose, bool colour) {
 }
 
 std::string escaped(std::string_view text) {
-  constexpr std::string_view special = "\\`*_[]<>|&~$#";
+  constexpr std::string_view special = "\\`*_[]<>|&~$";
   std::string result;
   for (const char letter : printable(text)) {
     if (special.find(letter) != std::string_view::npos) result += '\\';

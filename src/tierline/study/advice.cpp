@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/limits.hpp"
 #include "tierline/lower/lower.hpp"
 #include "tierline/lower/sharding.hpp"
 #include "tierline/machine/catalogue.hpp"
@@ -112,7 +113,7 @@ class Adviser {
   /// Twice the batch, or as near to that as fits.
   void try_batch() {
     const Count now = m_base.workload.batch;
-    const Count batch = std::min(2 * now, largest_batch(m_now.program, m_base));
+    const Count batch = std::min(2 * now, largest_batch(m_now.program, m_base).value_or(limits::sequences));
     if (batch == 0 || batch == now) return;
     Advice& advice =
         consider(fmt::format("--batch {}", batch), changed([&](Deployment& d) { d.workload.batch = batch; }));

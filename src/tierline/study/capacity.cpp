@@ -50,12 +50,12 @@ Count kv_pool_tokens(const Capacity& capacity) {
   return std::max<Count>((spare(capacity) + capacity.kv).value, 0) / capacity.kv_per_token.value;
 }
 
-Count largest_batch(const Program& program, const Deployment& deployment) {
-  return last_fitting(program, deployment, &Workload::batch, limits::sequences).value_or(limits::sequences);
+std::optional<Count> largest_batch(const Program& program, const Deployment& deployment) {
+  return last_fitting(program, deployment, &Workload::batch, limits::sequences);
 }
 
 std::optional<Count> longest_input(const Program& program, const Deployment& deployment) {
-  return last_fitting(program, deployment, &Workload::input, limits::tokens);
+  return last_fitting(program, deployment, &Workload::input, limits::tokens - deployment.workload.output);
 }
 
 }  // namespace tierline

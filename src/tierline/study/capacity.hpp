@@ -33,10 +33,9 @@ inline bool fits(const Capacity& capacity) { return spare(capacity).value >= 0; 
 /// Tokens that the cache could hold in all the room left by weights and activations.
 Count kv_pool_tokens(const Capacity& capacity);
 
-/// The largest batch that fits at the deployment's lengths; zero if none does.
-Count largest_batch(const Program& program, const Deployment& deployment);
-
-/// The longest input that fits at the deployment's batch and output; zero if none does, and empty if all do.
+// The most that fits with the rest of the workload as it is: zero if nothing does, and empty if all that the
+// limits on input allow does.
+std::optional<Count> largest_batch(const Program& program, const Deployment& deployment);
 std::optional<Count> longest_input(const Program& program, const Deployment& deployment);
 
 }  // namespace tierline

@@ -15,7 +15,7 @@ struct Explanation {
   Deployment deployment;
   PhaseKind focus = PhaseKind::decode;  ///< the phase that the verdict and the advice are about
   Evaluation evaluation;
-  Count largest_batch = 0;
+  std::optional<Count> largest_batch;
   std::optional<Count> longest_input;
   std::vector<WorkingSet> working_sets;
   std::vector<TurningPoint> turning_points;

@@ -1,0 +1,43 @@
+# The front door to the CMake build. Each target installs the Debian or Ubuntu packages that it lacks.
+BUILD ?= build
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+CMAKE_FLAGS ?=
+ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 --output 512
+
+.PHONY: all run test bench sanitize lint format configure clean
+.NOTPARALLEL:
+
+all: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target tierline
+
+run: all
+	$(BUILD)/tierline $(ARGS)
+
+test: configure
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+bench: configure
+	@scripts/install-packages bench
+	cmake --build $(BUILD) --parallel $(JOBS) --target tierline tierline-bench
+	$(BUILD)/tierline-bench --benchmark_repetitions=9 --benchmark_report_aggregates_only=true
+	bench/explain-beside-peer $(BUILD)
+
+sanitize:
+	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=ON \
+	  -DTIERLINE_BENCHMARKS=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
+
+lint: configure
+	@scripts/install-packages lint
+	scripts/lint $(BUILD) $(JOBS)
+
+format:
+	@scripts/install-packages lint
+	find src tests bench -name '*.[ch]pp' -exec clang-format-19 -i {} +
+
+configure:
+	@scripts/install-packages build
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-sanitize

@@ -1,0 +1,155 @@
+// What must hold for any model, device and plan. Each trial is named by its number under a fixed seed.
+#include "support/deployments.hpp"
+
+namespace tierline::test {
+namespace {
+
+constexpr double rounding = 1e-12;
+
+void for_random_deployments(unsigned seed, int trials,
+                            const std::function<void(Deployment&, Random&)>& check) {
+  Random random(seed);
+  for (int trial = 0; trial < trials && !testing::Test::HasFailure(); ++trial) {
+    SCOPED_TRACE(trial);
+    Deployment deployment = random_deployment(random);
+    check(deployment, random);
+  }
+}
+
+Step random_step(Random& random) {
+  Step step;
+  for (Count groups = random.between(1, 3); groups > 0; --groups) {
+    step.groups.push_back({random.scale(7), random.scale(13), random.scale(15) - 1, random.between(0, 1)});
+  }
+  return step;
+}
+
+Totals totals_for(const Deployment& deployment, const Step& step) {
+  return totals_of(price(program_of(deployment), step, deployment.machine));
+}
+
+TEST(Properties, FusionNeverRaisesCompulsoryBytesOrChangesTheWork) {
+  for_random_deployments(3, 300, [](Deployment& deployment, Random& random) {
+    const Step step = random_step(random);
+    deployment.fusion = Fusion::none;
+    deployment.attention = AttentionKernel::naive;
+    const Totals naive = totals_for(deployment, step);
+    deployment.attention = AttentionKernel::flash;
+    const Totals unfused = totals_for(deployment, step);
+    deployment.fusion = Fusion::full;
+    const Totals fused = totals_for(deployment, step);
+    for (const Resource resource : every<Resource>) {
+      EXPECT_LE(fused.compulsory[resource].value, unfused.compulsory[resource].value) << name_of(resource);
+      EXPECT_LE(unfused.compulsory[resource].value, naive.compulsory[resource].value) << name_of(resource);
+    }
+    EXPECT_LT(fused.scheduled[Resource::memory].value, unfused.scheduled[Resource::memory].value);
+    EXPECT_NEAR(fused.matrix / naive.matrix, 1, rounding);
+  });
+}
+
+TEST(Properties, ScheduledIsNeverUnderCompulsoryInAnyRow) {
+  for_random_deployments(4, 300, [](const Deployment& deployment, Random& random) {
+    const Program program = program_of(deployment);
+    const Ledger ledger = price(program, random_step(random), deployment.machine);
+    for (const TrafficRow& row : ledger.traffic) {
+      ASSERT_GE(row.compulsory.value, 0);
+      ASSERT_GE(row.scheduled.value, row.compulsory.value)
+          << program.operators[row.op].name << " " << program.tensors[row.tensor].name;
+    }
+    for (const WorkRow& row : ledger.work)
+      ASSERT_GE(row.scheduled_matrix.value, row.matrix.value) << program.operators[row.op].name;
+  });
+}
+
+TEST(Properties, NoMoreCrossesAnOuterBoundaryThanAnInnerOne) {
+  for_random_deployments(5, 300, [](const Deployment& deployment, Random& random) {
+    const Totals totals = totals_for(deployment, random_step(random));
+    Resource inner = Resource::registers;
+    for (const Resource outer : {Resource::sram, Resource::l2, Resource::llc, Resource::memory}) {
+      if (!deployment.machine.tiers[outer]) continue;
+      EXPECT_LE(totals.compulsory[outer].value, totals.compulsory[inner].value) << name_of(outer);
+      EXPECT_LE(totals.scheduled[outer].value, totals.scheduled[inner].value) << name_of(outer);
+      inner = outer;
+    }
+  });
+}
+
+TEST(Properties, TheFloorNeverFallsAsBatchOrContextGrows) {
+  for_random_deployments(6, 150, [](Deployment& deployment, Random& random) {
+    deployment.workload.output += 1;
+    const Evaluation before = evaluate(deployment);
+    for (const auto grown : {&Workload::batch, &Workload::input, &Workload::output}) {
+      Deployment larger = deployment;
+      larger.workload.*grown += random.scale(10);
+      const Evaluation after = evaluate(larger);
+      for (const PhaseKind phase : every<PhaseKind>) {
+        EXPECT_GE(after.phases[phase].floor.time / before.phases[phase].floor.time, 1 - rounding)
+            << name_of(phase);
+      }
+    }
+  });
+}
+
+TEST(Properties, EveryGroupingHasTheSameTotal) {
+  for_random_deployments(7, 100, [](const Deployment& deployment, Random& random) {
+    const Evaluation evaluation = evaluate(deployment);
+    const Phase& phase = evaluation.phases[random.coin() ? PhaseKind::prefill : PhaseKind::request];
+    for (const Grouping by : every<Grouping>) {
+      const std::vector<Group> groups = group_by(by, phase.ledger, evaluation.program);
+      const auto expect_same = [&](const auto& measure) {
+        double sum = 0;
+        for (const Group& group : groups) sum += measure(group.totals).value;
+        EXPECT_NEAR(sum, measure(phase.totals).value, rounding * sum) << name_of(by);
+      };
+      for (const Resource resource : every<Resource>) {
+        expect_same([&](const Totals& totals) { return totals.compulsory[resource]; });
+        expect_same([&](const Totals& totals) { return totals.scheduled[resource]; });
+      }
+      if (by == Grouping::op) expect_same([](const Totals& totals) { return totals.matrix; });
+    }
+  });
+}
+
+void expect_decode_equals_its_steps(const Deployment& deployment, const DecodeRun& run) {
+  const Program program = program_of(deployment);
+  const Phase whole = price_decode(program, run, deployment.machine, deployment.overlap);
+  Seconds time;
+  Traffic compulsory;
+  Traffic scheduled;
+  Flops work;
+  for (Count i = 0; i < run.steps; ++i) {
+    const Phase step = price_phase(program, decode_step(run.sequences, run.cached_tokens + i),
+                                   deployment.machine, deployment.overlap);
+    time += step.floor.time;
+    compulsory += step.totals.compulsory[Resource::memory];
+    scheduled += step.totals.scheduled[Resource::memory];
+    work += step.totals.matrix;
+  }
+  EXPECT_NEAR(whole.floor.time / time, 1, rounding);
+  EXPECT_NEAR(whole.totals.compulsory[Resource::memory] / compulsory, 1, rounding);
+  EXPECT_NEAR(whole.totals.scheduled[Resource::memory] / scheduled, 1, rounding);
+  EXPECT_NEAR(whole.totals.matrix / work, 1, rounding);
+}
+
+TEST(Properties, DecodeEqualsTheSumOfItsSteps) {
+  for_random_deployments(8, 60, [](const Deployment& deployment, Random& random) {
+    expect_decode_equals_its_steps(deployment,
+                                   {deployment.workload.batch, random.scale(12), random.scale(8)});
+  });
+}
+
+TEST(Properties, DecodeStaysExactAcrossAWindowEdgeAndAChangeOfLimit) {
+  expect_decode_equals_its_steps(deploy("mistral-7b-v0.1", "h100-sxm"), {8, 4000, 200});
+
+  const Deployment llama = deploy("llama-3.1-8b", "h100-sxm");
+  const auto limit_at = [&](Count cached) {
+    return limit_of(
+        price_phase(program_of(llama), decode_step(512, cached), llama.machine, Overlap::full).floor);
+  };
+  ASSERT_EQ(limit_at(10), Resource::compute);
+  ASSERT_EQ(limit_at(309), Resource::memory);
+  expect_decode_equals_its_steps(llama, {512, 10, 300});
+}
+
+}  // namespace
+}  // namespace tierline::test

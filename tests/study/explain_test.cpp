@@ -1,0 +1,138 @@
+#include "tierline/study/explain.hpp"
+
+#include "support/deployments.hpp"
+#include "tierline/study/search.hpp"
+
+namespace tierline::test {
+namespace {
+
+using testing::Contains;
+
+std::vector<std::string> changes(const Explanation& explanation) {
+  std::vector<std::string> names(explanation.advice.size());
+  std::ranges::transform(explanation.advice, names.begin(), &Advice::change);
+  return names;
+}
+
+Advice advice(const Explanation& explanation, std::string_view change) {
+  const auto found = std::ranges::find(explanation.advice, change, &Advice::change);
+  if (found == explanation.advice.end()) throw std::logic_error("no advice " + std::string(change));
+  return *found;
+}
+
+TEST(Search, FindsTheFirstValueOrNone) {
+  for (Count answer = 3; answer <= 70; ++answer)
+    EXPECT_EQ(first_where(3, 70, [&](Count value) { return value >= answer; }), answer);
+  EXPECT_EQ(first_where(3, 70, [](Count value) { return value > 70; }), std::nullopt);
+}
+
+TEST(Capacity, ItemsAndHeadroom) {
+  Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {32, 8191, 2});
+  deployment.headroom = 0.25;
+  const Capacity capacity = evaluate(deployment).capacity;
+  EXPECT_EQ(capacity.weights.value, 16'060'522'496);
+  EXPECT_EQ(capacity.kv.value, 34'359'738'368);
+  EXPECT_EQ(capacity.activations.value, 369'098'752);  // a chunk of 8,192 tokens, not the whole prefill
+  EXPECT_EQ(capacity.held_back.value, 21'235'499'008);
+  EXPECT_EQ(kv_pool_tokens(capacity), 360'693);  // (63,706,497,024 - 16,429,621,248) / 131,072
+}
+
+TEST(Capacity, TheLargestBatchAndInputFitAndOneMoreDoesNot) {
+  Random random(9);
+  const auto fits_with = [](Deployment deployment, Count Workload::* field, Count value) {
+    deployment.workload.*field = value;
+    return fits(capacity_for(program_of(deployment), deployment.workload, deployment));
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    const Deployment deployment = random_deployment(random);
+    const Program program = program_of(deployment);
+    for (const auto& [field, most] : {std::pair(&Workload::batch, largest_batch(program, deployment)),
+                                      std::pair(&Workload::input, longest_input(program, deployment))}) {
+      if (!most) continue;
+      EXPECT_TRUE(*most == 0 || fits_with(deployment, field, *most)) << trial;
+      EXPECT_FALSE(fits_with(deployment, field, *most + 1)) << trial;
+    }
+  }
+}
+
+TEST(TurningPoints, TheLimitDiffersOnTheirTwoSides) {
+  const Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {1, 31, 2});
+  const auto points = find_turning_points(deployment, program_of(deployment));
+  // A sequence adds 15,026,094,080 FLOP, 15.187 us; and 4,715,520 B, 1.408 us, to the weights' 4,480.55 us.
+  const TurningPoint& first = points.front();
+  EXPECT_EQ(first.kind, TurningPoint::Kind::new_limit);
+  EXPECT_EQ(first.dimension, Dimension::batch);
+  EXPECT_EQ(first.value, 326);
+  EXPECT_EQ(first.before, Resource::memory);
+  EXPECT_EQ(first.limit, Resource::compute);
+}
+
+TEST(Advice, EachChangeIsPricedOnItsOwnLedgerAndRanked) {
+  const Explanation result = explain(deploy("llama-3.1-8b", "h100-sxm", {32, 8191, 2}));
+  EXPECT_THAT(changes(result), ElementsAre("--tp 2", "--kv fp8", "--device h200", "--weights int4",
+                                           "--batch 63", "--weights fp8", "twice the FLOP/s"));
+  EXPECT_NEAR(advice(result, "--kv fp8").floor.value, (15.01e9 + 17.18e9 + 0.016e9) / 3.35e12, 1e-6);
+  EXPECT_NEAR(advice(result, "--device h200").gain.value, 4.8 / 3.35, 1e-9);
+  EXPECT_EQ(advice(result, "twice the FLOP/s").gain.value, 1);
+  EXPECT_GT(advice(result, "twice the FLOP/s").request_gain.value, 1.9);
+}
+
+TEST(Advice, NamesTheNextLimit) {
+  const Explanation result = explain(deploy("llama-3.1-8b", "h100-sxm", {128, 32, 2}));
+  EXPECT_EQ(limit_of(result.evaluation.phases[PhaseKind::decode].floor), Resource::memory);
+  EXPECT_EQ(advice(result, "--weights int4").limit, Resource::compute);
+}
+
+TEST(Advice, WhatMakesItFitComesFirst) {
+  const Explanation result = explain(deploy("llama-3.1-70b", "rtx-4090"));
+  EXPECT_THAT(result.caveats.warnings, Contains(HasSubstr("does not fit")));
+  EXPECT_TRUE(advice(result, "--tp 8").fits);
+  EXPECT_TRUE(advice(result, "--device h200").fits);
+  EXPECT_FALSE(advice(result, "--weights int4").fits);
+  EXPECT_TRUE(std::ranges::is_partitioned(result.advice, &Advice::fits));
+}
+
+TEST(Advice, OffersOnlyWhatApplies) {
+  Deployment deployment = deploy("llama-3.1-8b", "a100-sxm-80", {1, 8192, 1});
+  deployment.kv = formats::fp8;
+  EXPECT_THAT(changes(explain(deployment)),
+              AllOf(Contains("--weights w8a8"), Not(Contains("--kv fp8")), Not(Contains("--fusion full"))));
+  deployment.fusion = Fusion::none;
+  deployment.attention = AttentionKernel::naive;
+  const Explanation eager = explain(deployment);
+  EXPECT_THAT(changes(eager), Contains("--fusion full"));
+  EXPECT_EQ(advice(eager, "--attention flash").limit, Resource::compute);
+}
+
+TEST(Advice, FewerDevicesWhenTheLinkIsTheLimit) {
+  const Explanation result = explain(deploy("llama-3.1-8b", "rtx-4090", {8, 2048, 1}, 8));
+  EXPECT_EQ(limit_of(result.evaluation.phases[PhaseKind::prefill].floor), Resource::host_link);
+  EXPECT_GT(advice(result, "--tp 4").gain.value, 1);
+}
+
+TEST(Caveats, SayWhatTheAnswerRestsOn) {
+  const auto caveats = [](const Deployment& deployment) {
+    return caveats_for(deployment, evaluate(deployment));
+  };
+  EXPECT_THAT(caveats(deploy("llama-3.1-8b", "h100-sxm")).warnings, testing::IsEmpty());
+  EXPECT_THAT(caveats(deploy("llama-2-7b", "h100-sxm", {1, 4096, 2})).warnings,
+              ElementsAre(HasSubstr("more than the 4,096")));
+  EXPECT_THAT(caveats(deploy("qwen3-8b", "dgx-spark")).warnings,
+              ElementsAre(AllOf(HasSubstr("peak.bf16"), HasSubstr("unverified"))));
+  EXPECT_THAT(caveats(deploy("qwen3-0.6b", "t4")).assumptions,
+              Contains(HasSubstr("bf16 weights are converted")));
+  EXPECT_THAT(caveats(deploy("llama-3.1-405b", "h100-sxm", {}, 16)).assumptions,
+              Contains(HasSubstr("network.bandwidth of H100 SXM is 50.0 GB/s")));
+}
+
+TEST(Explain, AnswersForAnyDeployment) {
+  Random random(10);
+  for (int trial = 0; trial < 25; ++trial) {
+    const Explanation result = explain(random_deployment(random));
+    for (const Advice& item : result.advice)
+      EXPECT_TRUE(std::isfinite(item.gain.value) && item.gain.value > 0) << trial << item.change;
+  }
+}
+
+}  // namespace
+}  // namespace tierline::test
