@@ -207,5 +207,35 @@ TEST_F(Cli, EveryExampleInTheHelpRunsInEveryFormat) {
   }
 }
 
+std::string page(const std::string& name) { return read_file(std::filesystem::path(TIERLINE_SOURCE_DIR) / name); }
+
+TEST_F(Cli, EveryCommandInTheDocsRuns) {
+  constexpr std::string_view program = "tierline ";
+  for (const char* name : {"docs/commands.md", "docs/devices.md", "docs/audit.md"}) {
+    const std::string text = page(name);
+    int commands = 0;
+    for (const std::string_view line : split(text, '\n')) {
+      if (!line.starts_with(program)) continue;
+      expect_example_runs(std::string(line.substr(program.size())));
+      ++commands;
+    }
+    EXPECT_GT(commands, 0) << name;
+  }
+}
+
+TEST_F(Cli, TheReadmeShowsRealOutput) {
+  const std::string readme = page("README.md");
+  const std::string prompt = "$ tierline ";
+  const std::size_t start = readme.find(prompt) + prompt.size();
+  const std::string sample = readme.substr(start, readme.find("```", start) - start);
+  const auto lines = split(sample, '\n');
+  ASSERT_GT(lines.size(), 5U);
+  const std::string output = ask(std::string(lines.front())).out;
+  for (const std::string_view line : std::span(lines).subspan(1)) {
+    if (line == "...") continue;
+    EXPECT_THAT(output, HasSubstr(std::string(line)));
+  }
+}
+
 }  // namespace
 }  // namespace tierline::test
