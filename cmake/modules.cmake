@@ -16,6 +16,14 @@ if(TIERLINE_SANITIZE)
   target_link_options(tierline_options INTERFACE ${sanitizers})
 endif()
 
+# With CMAKE_UNITY_BUILD, which `make lint` and `make sanitize` use for speed, a target's sources are one
+# translation unit. Clang's analyzer follows #included sources only from a file with this group's name.
+function(tierline_unify target)
+  get_target_property(sources ${target} SOURCES)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP UnifiedSource)
+endfunction()
+
 # tierline_module(<name> [USES <target>...] [PRIVATELY <target>...])
 # Builds the sources in src/tierline/<name> as the library tierline_<name>.
 function(tierline_module name)
@@ -24,6 +32,7 @@ function(tierline_module name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(tierline_${name} STATIC ${sources})
   target_link_libraries(tierline_${name} PUBLIC tierline_options ${module_USES} PRIVATE ${module_PRIVATELY})
+  tierline_unify(tierline_${name})
 endfunction()
 
 # tierline_embed(<target> <function> <folder>)

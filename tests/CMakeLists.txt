@@ -8,6 +8,7 @@ target_link_libraries(tierline-tests PRIVATE tierline_cli GTest::gmock GTest::gt
 target_compile_definitions(tierline-tests PRIVATE TIERLINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimizing GoogleTest's macros takes far longer than the tests do.
 target_compile_options(tierline-tests PRIVATE -O0)
+tierline_unify(tierline-tests)
 gtest_discover_tests(tierline-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_test(NAME Modules.IncludeOnlyThoseAbove

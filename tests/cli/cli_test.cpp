@@ -207,7 +207,9 @@ TEST_F(Cli, EveryExampleInTheHelpRunsInEveryFormat) {
   }
 }
 
-std::string page(const std::string& name) { return read_file(std::filesystem::path(TIERLINE_SOURCE_DIR) / name); }
+std::string page(const std::string& name) {
+  return read_file(std::filesystem::path(TIERLINE_SOURCE_DIR) / name);
+}
 
 TEST_F(Cli, EveryCommandInTheDocsRuns) {
   constexpr std::string_view program = "tierline ";

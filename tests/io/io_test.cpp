@@ -25,6 +25,7 @@ TEST(Encoding, EveryUsualFormGivesTheSameText) {
   EXPECT_EQ(decode_text("\xFE\xFF\0a\0\xE9\0\n\xD8\x3D\xDE\0"s), clean);
   EXPECT_EQ(decode_text("a\0\xE9\0\n\0\x3D\xD8\0\xDE"s), clean);
   EXPECT_EQ(decode_text("a\xE9\n"), "aé\n");
+  EXPECT_EQ(decode_text("a\u00A0=\r\r\n"), "a =\n\n");
   EXPECT_THAT(REFUSAL(decode_text("GGUF\3\0\0\0"s)), HasSubstr("binary"));
   EXPECT_THAT(REFUSAL(decode_text("\x1F\x8B\x08\0"s)), HasSubstr("gunzip"));
 }

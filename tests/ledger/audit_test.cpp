@@ -9,13 +9,12 @@ namespace {
 using declared::Audit;
 using declared::Contract;
 using declared::Decision;
-using enum declared::Tier;
 
 static_assert(!std::is_default_constructible_v<Contract> &&
               !std::is_default_constructible_v<declared::Workload>);
 
 /// Compute takes 6,000 us and main memory 8,000 us.
-struct Ledger {
+struct Declared {
   Contract::Terms device{.scope = "s",
                          .compute_flops_per_s = 500'000'000'000,
                          .capacity = {60'000'000'000},
@@ -25,7 +24,7 @@ struct Ledger {
                                   .phase = "decode",
                                   .flops = 3'000'000'000,
                                   .resident = {48'000'000'000},
-                                  .legs = {{"all", hbm, {16'000'000'000}}}};
+                                  .legs = {{"all", declared::Tier::hbm, {16'000'000'000}}}};
 
   [[nodiscard]] Audit audit(Overlap overlap = Overlap::full) const {
     return declared::audit(Contract(device), declared::Workload(needs), overlap);
@@ -33,11 +32,13 @@ struct Ledger {
 };
 
 TEST(Audit, A1TheSlowestResourceDecides) {
-  Ledger ledger;
-  for (const auto& legs : {ledger.needs.legs, {{"a", hbm, {10'000'000'000}}, {"b", hbm, {6'000'000'000}}}}) {
+  Declared ledger;
+  for (const auto& legs :
+       {ledger.needs.legs,
+        {{"a", declared::Tier::hbm, {10'000'000'000}}, {"b", declared::Tier::hbm, {6'000'000'000}}}}) {
     ledger.needs.legs = legs;
     const Audit result = ledger.audit();
-    EXPECT_EQ(result.limiting_tier, hbm);
+    EXPECT_EQ(result.limiting_tier, declared::Tier::hbm);
     EXPECT_EQ(result.floor_us, 8000);
     EXPECT_EQ(result.tokens_per_second, 125);
     EXPECT_EQ(decision_of(result), Decision::within_bound);
@@ -48,10 +49,10 @@ TEST(Audit, A1TheSlowestResourceDecides) {
 }
 
 TEST(Audit, A2WithoutOverlapTimesAddAndWithItTheLimitMoves) {
-  Ledger ledger;
+  Declared ledger;
   EXPECT_EQ(ledger.audit(Overlap::none).floor_us, 14'000);
   EXPECT_EQ(ledger.audit(Overlap::none).tokens_per_second, 71);
-  Ledger faster = ledger;
+  Declared faster = ledger;
   faster.device.compute_flops_per_s *= 2;
   EXPECT_EQ(faster.audit().floor_us, 8000);
   ledger.needs.legs[0].bytes.value /= 2;
@@ -60,21 +61,21 @@ TEST(Audit, A2WithoutOverlapTimesAddAndWithItTheLimitMoves) {
 }
 
 TEST(Audit, ArithmeticIsExactAndRoundsAgainstTheUser) {
-  Ledger ledger;
+  Declared ledger;
   ledger.needs.legs[0].bytes.value += 1;
   EXPECT_EQ(ledger.audit().floor_us, 8001);
   EXPECT_EQ(ledger.audit().tokens_per_second, 124);
   // A double would lose the last byte.
-  ledger.device.bytes_per_s[hbm] = 1'000'000;
+  ledger.device.bytes_per_s[declared::Tier::hbm] = 1'000'000;
   ledger.needs.legs[0].bytes.value = max_count;
   EXPECT_EQ(ledger.audit().floor_us, max_count);
   EXPECT_THAT(REFUSAL(ledger.audit(Overlap::none)), HasSubstr("overflow"));
-  ledger.device.bytes_per_s[hbm] = 999'999;
+  ledger.device.bytes_per_s[declared::Tier::hbm] = 999'999;
   EXPECT_THAT(REFUSAL(ledger.audit()), HasSubstr("overflow"));
 }
 
 TEST(Audit, ABudgetIsJudgedApartFromCapacity) {
-  Ledger ledger;
+  Declared ledger;
   ledger.needs.latency_budget_us = 8000;
   EXPECT_EQ(decision_of(ledger.audit()), Decision::within_bound);
   ledger.needs.latency_budget_us = 7999;
@@ -84,20 +85,22 @@ TEST(Audit, ABudgetIsJudgedApartFromCapacity) {
 }
 
 TEST(Audit, AnInvalidRecordCannotBeConstructed) {
-  const auto after = [](const std::function<void(Ledger&)>& spoil) {
-    Ledger ledger;
+  const auto after = [](const std::function<void(Declared&)>& spoil) {
+    Declared ledger;
     spoil(ledger);
     return REFUSAL(std::pair(Contract(ledger.device), declared::Workload(ledger.needs)));
   };
-  EXPECT_THAT(after([](Ledger& l) { l.device.bytes_per_s[host] = 0; }), HasSubstr("tier host"));
-  EXPECT_THAT(after([](Ledger& l) { l.device.headroom_percent = 100; }), HasSubstr("headroom_percent"));
-  EXPECT_THAT(after([](Ledger& l) { l.device.scope = "a\nb"; }), HasSubstr("scope"));
-  EXPECT_THAT(after([](Ledger& l) { l.needs.flops = -1; }), HasSubstr("flops"));
-  EXPECT_THAT(after([](Ledger& l) { l.needs.contract_id = "abc"; }), HasSubstr("64 hexadecimal"));
-  EXPECT_THAT(after([](Ledger& l) { l.needs.legs.push_back({"all", sram, {1}}); }), HasSubstr("used twice"));
-  EXPECT_THAT(after([](Ledger& l) { l.needs.legs.push_back({"b", hbm, {max_count}}); }),
+  EXPECT_THAT(after([](Declared& l) { l.device.bytes_per_s[declared::Tier::host] = 0; }),
+              HasSubstr("tier host"));
+  EXPECT_THAT(after([](Declared& l) { l.device.headroom_percent = 100; }), HasSubstr("headroom_percent"));
+  EXPECT_THAT(after([](Declared& l) { l.device.scope = "a\nb"; }), HasSubstr("scope"));
+  EXPECT_THAT(after([](Declared& l) { l.needs.flops = -1; }), HasSubstr("flops"));
+  EXPECT_THAT(after([](Declared& l) { l.needs.contract_id = "abc"; }), HasSubstr("64 hexadecimal"));
+  EXPECT_THAT(after([](Declared& l) { l.needs.legs.push_back({"all", declared::Tier::sram, {1}}); }),
+              HasSubstr("used twice"));
+  EXPECT_THAT(after([](Declared& l) { l.needs.legs.push_back({"b", declared::Tier::hbm, {max_count}}); }),
               HasSubstr("overflow"));
-  EXPECT_THAT(after([](Ledger& l) { l.needs.flops = l.needs.legs[0].bytes.value = 0; }),
+  EXPECT_THAT(after([](Declared& l) { l.needs.flops = l.needs.legs[0].bytes.value = 0; }),
               HasSubstr("no work"));
 }
 

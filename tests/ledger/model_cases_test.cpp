@@ -111,7 +111,7 @@ TEST(Models, PrefillHasTheCausalTriangleAndOneRowOfLogits) {
   EXPECT_EQ(prefill.totals.matrix.value, 114'349'209'288'704.0 + 17'594'333'528'064 + 1'050'673'152);
   EXPECT_EQ(limit_of(prefill.floor), compute);
   EXPECT_EQ(role_bytes(prompt, "kv_write", PhaseKind::prefill), 1'073'741'824);
-  EXPECT_EQ(role_bytes(prompt, "kv_read", PhaseKind::prefill), 0);  // a layer's keys fit L2
+  EXPECT_EQ(role_bytes(prompt, "kv_read", PhaseKind::prefill), 0);  // they could stay on chip
   EXPECT_EQ(role_bytes(prompt, "logits", PhaseKind::prefill), 513'024);
 }
 

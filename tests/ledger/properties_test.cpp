@@ -90,6 +90,26 @@ TEST(Properties, TheFloorNeverFallsAsBatchOrContextGrows) {
   });
 }
 
+// Otherwise an engine would beat the floor just by running the batch in parts.
+TEST(Properties, AFusedFloorIsNoMoreThanThatOfItsParts) {
+  for_random_deployments(11, 300, [](Deployment& deployment, Random& random) {
+    deployment.fusion = Fusion::full;
+    deployment.attention = AttentionKernel::flash;
+    const Program program = program_of(deployment);
+    const auto floor = [&](const SequenceGroup& group) {
+      return price_phase(program, {{group}}, deployment.machine, deployment.overlap).floor.time;
+    };
+    const Count batch = random.scale(8);
+    const Count parts = random.scale(6);
+    const Count first = random.scale(14);
+    const Count rest = random.scale(14);
+    const Seconds whole = floor({batch * parts, first + rest, 0});
+    const Seconds in_parts =
+        (floor({batch, first, 0, 0}) + floor({batch, rest, first})) * static_cast<double>(parts);
+    EXPECT_LE(whole / in_parts, 1 + rounding);
+  });
+}
+
 TEST(Properties, EveryGroupingHasTheSameTotal) {
   for_random_deployments(7, 100, [](const Deployment& deployment, Random& random) {
     const Evaluation evaluation = evaluate(deployment);

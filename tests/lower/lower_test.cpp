@@ -55,7 +55,11 @@ TEST(Numerics, WeightsUseTheFastestPeakThatTheyCan) {
   EXPECT_EQ(matrices("h100-sxm", "fp8"), "fp8");
   EXPECT_EQ(matrices("h100-sxm", "fp32"), "tf32");
   EXPECT_EQ(matrices("h100-sxm", "w8a8"), "int8");
-  EXPECT_EQ(matrices("h100-sxm", "int8"), "converted to fp16");
+  EXPECT_EQ(matrices("h100-sxm", "int8"), "converted to bf16");
+  EXPECT_EQ(matrices("gaudi3", "int4"), "converted to bf16");
+  EXPECT_EQ(matrices("rtx-3090", "int4"), "converted to fp16_acc16");
+  EXPECT_EQ(matrices("mi355x", "mxfp4"), "fp4");
+  EXPECT_EQ(matrices("mi355x", "nvfp4"), "converted to bf16");
   EXPECT_EQ(matrices("h100-sxm", "nvfp4"), "converted to bf16");
   EXPECT_EQ(matrices("a100-sxm-80", "fp8"), "converted to bf16");
   EXPECT_EQ(matrices("b200", "nvfp4"), "fp4");

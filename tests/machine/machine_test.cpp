@@ -61,6 +61,7 @@ TEST(Topology, RanksFillTheLinkThenTheHostThenTheNetwork) {
   EXPECT_THAT(levels(device("h100-nvl"), 8), ElementsAre(2, 4, 1));
   EXPECT_THAT(levels(device("rtx-4090"), 4), ElementsAre(1, 4, 1));
   EXPECT_THAT(levels(device("gb200"), 32), ElementsAre(32, 1, 1));
+  EXPECT_THAT(levels(device("gh200"), 8), ElementsAre(2, 1, 4));
   EXPECT_THAT(levels(device("dgx-spark"), 4), ElementsAre(2, 1, 2));
   EXPECT_THAT(levels(device("m3-ultra"), 2), ElementsAre(1, 1, 2));
 }
@@ -74,10 +75,10 @@ TEST(Topology, APartOfAMeshUsesOnlyItsOwnLinks) {
 constexpr const char* smallest =
     "[peak]\nbf16 = '10 TFLOP/s'\n[memory]\ncapacity = '8GiB'\nbandwidth = '100GB/s'\n";
 
-Machine read(const std::string& text) { return read_device({"mine.toml", text}); }
+Machine device_from(const std::string& text) { return read_device({"mine.toml", text}); }
 
 TEST(DeviceFile, ThreeFiguresAreEnough) {
-  const Machine machine = read(smallest);
+  const Machine machine = device_from(smallest);
   EXPECT_EQ(machine.id, "mine");
   EXPECT_EQ(memory_capacity(machine).value, 8'589'934'592);
   EXPECT_EQ(machine.peaks[Precision::bf16]->source, "mine.toml");
@@ -86,7 +87,7 @@ TEST(DeviceFile, ThreeFiguresAreEnough) {
 
 TEST(DeviceFile, ExtendsKeepsWhatItDoesNotReplace) {
   const Machine machine =
-      read("extends = 'A100 SXM 80'\n[memory]\nbandwidth = '1TB/s'\n[peak]\nint8 = 'unknown'");
+      device_from("extends = 'A100 SXM 80'\n[memory]\nbandwidth = '1TB/s'\n[peak]\nint8 = 'unknown'");
   EXPECT_EQ(machine.name, "mine");
   EXPECT_EQ(bandwidth(machine, Resource::memory)->value, 1e12);
   EXPECT_FALSE(machine.tiers[Resource::memory]->measured_bandwidth);
@@ -96,16 +97,18 @@ TEST(DeviceFile, ExtendsKeepsWhatItDoesNotReplace) {
 }
 
 TEST(DeviceFile, MistakesAreNamed) {
-  EXPECT_THAT(REFUSAL(read(replaced(smallest, "bandwidth", "bandwith"))),
+  EXPECT_THAT(REFUSAL(device_from(replaced(smallest, "bandwidth", "bandwith"))),
               HasSubstr("mine.toml:5: memory.bandwith: unknown key; did you mean bandwidth?"));
-  EXPECT_THAT(REFUSAL(read(replaced(smallest, "'100GB/s'", "100"))),
+  EXPECT_THAT(REFUSAL(device_from(replaced(smallest, "'100GB/s'", "100"))),
               HasSubstr("memory.bandwidth: \"100\" is not a rate"));
-  EXPECT_THAT(REFUSAL(read(replaced(smallest, "'8GiB'", "80"))), HasSubstr("24GiB or 24GB"));
-  EXPECT_THAT(REFUSAL(read(replaced(smallest, "'100GB/s'", "'0GB/s'"))), HasSubstr("above zero"));
-  EXPECT_THAT(REFUSAL(read(replaced(smallest, "capacity = '8GiB'", ""))), HasSubstr("memory.capacity"));
-  EXPECT_THAT(REFUSAL(read(smallest + std::string("[link]\nbandwidth = '1GB/s'"))), HasSubstr("link.domain"));
-  EXPECT_THAT(REFUSAL(read("extends = 'h201'")), HasSubstr("h200"));
-  EXPECT_THAT(REFUSAL(read("format_version = 2\nnovelty = 1")), HasSubstr("upgrade"));
+  EXPECT_THAT(REFUSAL(device_from(replaced(smallest, "'8GiB'", "80"))), HasSubstr("24GiB or 24GB"));
+  EXPECT_THAT(REFUSAL(device_from(replaced(smallest, "'100GB/s'", "'0GB/s'"))), HasSubstr("above zero"));
+  EXPECT_THAT(REFUSAL(device_from(replaced(smallest, "capacity = '8GiB'", ""))),
+              HasSubstr("memory.capacity"));
+  EXPECT_THAT(REFUSAL(device_from(smallest + std::string("[link]\nbandwidth = '1GB/s'"))),
+              HasSubstr("link.domain"));
+  EXPECT_THAT(REFUSAL(device_from("extends = 'h201'")), HasSubstr("h200"));
+  EXPECT_THAT(REFUSAL(device_from("format_version = 2\nnovelty = 1")), HasSubstr("upgrade"));
 }
 
 TEST(DeviceFile, AFlagOverridesOneFigure) {

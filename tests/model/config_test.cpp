@@ -14,15 +14,15 @@ std::string config(const std::string& type, const std::string& more = "") {
          (more.empty() ? "" : ", ") + more + "}";
 }
 
-Model read(const std::string& text) { return read_config({"config.json", text}); }
+Model model_from(const std::string& text) { return read_config({"config.json", text}); }
 
 Program lowered(const Model& model) { return program_of({.model = model, .machine = device("h100-sxm")}); }
 
-Count parameters(const std::string& text) { return parameter_count(lowered(read(text))); }
+Count parameters(const std::string& text) { return parameter_count(lowered(model_from(text))); }
 
 /// Tokens cached, summed over layers, for a sequence of 10,000.
 Count cached_tokens(const std::string& text) {
-  const Program program = lowered(read(text));
+  const Program program = lowered(model_from(text));
   return 4 * resident_bytes(program, Role::kv_cache, prefill_step(1, 10'000)).value /
          kv_bytes_per_token(program).value;
 }
@@ -75,11 +75,13 @@ TEST(Presets, HaveThePublishedParameterCounts) {
 }
 
 TEST(Config, DtypeAndLongestContext) {
-  EXPECT_EQ(read(config("llama")).dtype, std::nullopt);
-  EXPECT_EQ(read(config("llama", R"("torch_dtype": "float32")")).dtype, formats::fp32);
-  EXPECT_EQ(read(config("llama", R"("torch_dtype": "float32", "dtype": "float16")")).dtype, formats::fp16);
+  EXPECT_EQ(model_from(config("llama")).dtype, std::nullopt);
+  EXPECT_EQ(model_from(config("llama", R"("torch_dtype": "float32")")).dtype, formats::fp32);
+  EXPECT_EQ(model_from(config("llama", R"("torch_dtype": "float32", "dtype": "float16")")).dtype,
+            formats::fp16);
   const auto longest = [](const std::string& rope) {
-    return read(config("qwen2", R"("max_position_embeddings": 32768, "rope_scaling": )" + rope)).max_context;
+    return model_from(config("qwen2", R"("max_position_embeddings": 32768, "rope_scaling": )" + rope))
+        .max_context;
   };
   EXPECT_EQ(longest("null"), 32'768);
   EXPECT_EQ(longest(R"({"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768})"),
@@ -87,19 +89,28 @@ TEST(Config, DtypeAndLongestContext) {
   EXPECT_EQ(longest(R"({"rope_type": "llama3", "factor": 8.0})"), 32'768);
 }
 
+TEST(Config, DefaultsThatShapeTheModelAreNoted) {
+  EXPECT_THAT(model_from(config("mistral")).defaults,
+              ElementsAre("num_key_value_heads = 8", "sliding_window = 4096", "tie_word_embeddings = false"));
+  for (const std::string_view preset : preset_names())
+    EXPECT_THAT(load_preset(preset).defaults, ElementsAre()) << preset;
+}
+
 TEST(Config, WhatIsNotExactIsRefusedByName) {
-  EXPECT_THAT(REFUSAL(read(config("t5"))), HasSubstr("model_type \"t5\" is not supported"));
-  EXPECT_THAT(REFUSAL(read("{}")), HasSubstr("model_type is missing"));
-  EXPECT_THAT(REFUSAL(read(config("qwen2", R"("architectures": ["Qwen2ForRewardModel"])"))),
+  EXPECT_THAT(REFUSAL(model_from(config("t5"))), HasSubstr("model_type \"t5\" is not supported"));
+  EXPECT_THAT(REFUSAL(model_from("{}")), HasSubstr("model_type is missing"));
+  EXPECT_THAT(REFUSAL(model_from(config("qwen2", R"("architectures": ["Qwen2ForRewardModel"])"))),
               HasSubstr("Qwen2ForRewardModel"));
-  EXPECT_THAT(REFUSAL(read(config("llama", R"("dtype": "float8_e4m3fn")"))), HasSubstr("float8_e4m3fn"));
-  EXPECT_THAT(REFUSAL(lowered(read(config("llama", R"("quantization_config": {"quant_method": "hqq"})")))),
-              AllOf(HasSubstr("quantization_config"), HasSubstr("hqq"), HasSubstr("--weights")));
+  EXPECT_THAT(REFUSAL(model_from(config("llama", R"("dtype": "float8_e4m3fn")"))),
+              HasSubstr("float8_e4m3fn"));
+  EXPECT_THAT(
+      REFUSAL(lowered(model_from(config("llama", R"("quantization_config": {"quant_method": "hqq"})")))),
+      AllOf(HasSubstr("quantization_config"), HasSubstr("hqq"), HasSubstr("--weights")));
 }
 
 TEST(Config, BadSizesAreNamed) {
   const auto with = [](const char* from, const char* to) {
-    return REFUSAL(read(replaced(config("llama"), from, to)));
+    return REFUSAL(model_from(replaced(config("llama"), from, to)));
   };
   EXPECT_THAT(with("vocab_size", "other"), HasSubstr("config.json: vocab_size is missing"));
   EXPECT_THAT(with("256", "\"256\""), HasSubstr("hidden_size: found \"256\""));

@@ -37,6 +37,13 @@ TEST(Capacity, ItemsAndHeadroom) {
   EXPECT_EQ(kv_pool_tokens(capacity), 360'693);  // (63,706,497,024 - 16,429,621,248) / 131,072
 }
 
+TEST(Capacity, EagerCodeDoesNotChunk) {
+  Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {16, 8192, 2});
+  EXPECT_TRUE(fits(evaluate(deployment).capacity));
+  deployment.attention = AttentionKernel::naive;
+  EXPECT_GT(evaluate(deployment).capacity.activations.value, Count{128} << 30);  // scores and probabilities
+}
+
 TEST(Capacity, TheLargestBatchAndInputFitAndOneMoreDoesNot) {
   Random random(9);
   const auto fits_with = [](Deployment deployment, Count Workload::* field, Count value) {
@@ -108,6 +115,17 @@ TEST(Advice, FewerDevicesWhenTheLinkIsTheLimit) {
   const Explanation result = explain(deploy("llama-3.1-8b", "rtx-4090", {8, 2048, 1}, 8));
   EXPECT_EQ(limit_of(result.evaluation.phases[PhaseKind::prefill].floor), Resource::host_link);
   EXPECT_GT(advice(result, "--tp 4").gain.value, 1);
+}
+
+TEST(Advice, SaysWhatAGainRestsOnAndDropsWhatOnlyHarms) {
+  EXPECT_THAT(advice(explain(deploy("llama-3.1-8b", "rtx-3090")), "--weights int4").cost,
+              HasSubstr("fp16 accumulation"));
+  EXPECT_THAT(advice(explain(deploy("llama-3.1-8b", "m3-ultra")), "--tp 2").cost,
+              HasSubstr("network at 1.25 GB/s"));
+  EXPECT_THAT(advice(explain(deploy("llama-3.1-70b", "h100-sxm")), "--device h200").cost,
+              HasSubstr("under 10%"));
+  EXPECT_THAT(changes(explain(deploy("llama-3.1-8b", "rtx-4090", {8, 2048, 1}, 8))),
+              Not(Contains("--tp 16")));
 }
 
 TEST(Caveats, SayWhatTheAnswerRestsOn) {

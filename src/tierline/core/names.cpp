@@ -52,7 +52,7 @@ std::optional<std::size_t> find_name(std::string_view text, std::span<const std:
 
 std::optional<std::string> suggest(std::string_view text, std::span<const std::string_view> names) {
   const std::string typed = canonical(text);
-  std::size_t best = (typed.size() + 1) / 3;
+  std::size_t best = typed.size() < 3 ? 0 : (typed.size() + 1) / 3;
   std::vector<std::string> nearest;
   for (const std::string_view name : names) {
     const std::string known = canonical(name);

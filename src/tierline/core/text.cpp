@@ -1,6 +1,8 @@
 #include "tierline/core/text.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 namespace tierline {
 
@@ -35,23 +37,20 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::size_t utf8_length(std::string_view text) {
-  const auto byte_within = [&](std::size_t i, unsigned low, unsigned high) {
-    if (i >= text.size()) return false;
-    const unsigned byte = static_cast<unsigned char>(text[i]);
-    return byte >= low && byte <= high;
-  };
-  const auto lead = [&](unsigned value) { return byte_within(0, value, value); };
-  const auto tail = [&](std::size_t i) { return byte_within(i, 0x80, 0xBF); };
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF (RFC 3629).
-  if (byte_within(0, 0x00, 0x7F)) return 1;
-  if (byte_within(0, 0xC2, 0xDF)) return tail(1) ? 2 : 0;
-  if (byte_within(0, 0xE0, 0xEF)) {
-    return byte_within(1, lead(0xE0) ? 0xA0 : 0x80, lead(0xED) ? 0x9F : 0xBF) && tail(2) ? 3 : 0;
+  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
+  if (text.empty()) return 0;
+  const std::size_t length = std::countl_one(byte(0));
+  if (length == 0) return 1;
+  if (length == 1 || length > 4 || length > text.size()) return 0;
+  char32_t code = byte(0) & (0x7FU >> length);
+  for (std::size_t i = 1; i < length; ++i) {
+    if (std::countl_one(byte(i)) != 1) return 0;
+    code = (code << 6U) | (byte(i) & 0x3FU);
   }
-  if (byte_within(0, 0xF0, 0xF4)) {
-    return byte_within(1, lead(0xF0) ? 0x90 : 0x80, lead(0xF4) ? 0x8F : 0xBF) && tail(2) && tail(3) ? 4 : 0;
-  }
-  return 0;
+  // RFC 3629 rules out overlong forms, surrogates and values past U+10FFFF.
+  constexpr std::array<char32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return code >= least[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;
 }
 
 std::string printable(std::string_view text) {

@@ -60,13 +60,15 @@ std::string from_utf8_or_latin1(std::string_view bytes) {
   return text;
 }
 
-std::string with_plain_line_ends(std::string_view text) {
+/// No-break spaces come with text that was copied from a web page.
+std::string with_plain_spacing(std::string_view text) {
   std::string result;
   result.reserve(text.size());
-  char previous = 0;
-  for (const char letter : text) {
-    if (letter != '\n' || previous != '\r') result += letter == '\r' ? '\n' : letter;
-    previous = letter;
+  while (!text.empty()) {
+    const bool is_no_break_space = text.starts_with("\u00A0");
+    const char letter = text.front() == '\r' ? '\n' : text.front();
+    result += is_no_break_space ? ' ' : letter;
+    text.remove_prefix(is_no_break_space || text.starts_with("\r\n") ? 2 : 1);
   }
   return result;
 }
@@ -83,7 +85,7 @@ std::string decode_text(std::string_view bytes) {
     throw InputError("this is a binary file", "give a text file, in UTF-8 or UTF-16");
   }
   const std::size_t start = text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
-  return with_plain_line_ends(std::string_view(text).substr(start));
+  return with_plain_spacing(std::string_view(text).substr(start));
 }
 
 }  // namespace tierline

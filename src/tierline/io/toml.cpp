@@ -109,7 +109,7 @@ void TomlField::require_version(Count latest) const {
 
 std::string TomlField::place() const {
   const toml::source_region& source = m_node->source();
-  const std::string file = source.path ? *source.path : "";
+  std::string file = source.path ? *source.path : "";
   if (m_path.empty()) return file;
   if (file.empty()) return m_path;
   return fmt::format("{}:{}: {}", file, source.begin.line, m_path);

@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t most_boundaries = std::ranges::count_if(every<Resource>, is_device_memory);
 
 /// The boundaries of the device's memories, innermost first.
-std::vector<Boundary> boundaries_of(const Machine& machine) {
+std::vector<Boundary> boundaries_of(const Machine& machine, bool is_eager) {
   constexpr Traffic any_size{std::numeric_limits<double>::infinity()};
   std::vector<Boundary> boundaries;
   boundaries.reserve(most_boundaries);
@@ -24,8 +24,10 @@ std::vector<Boundary> boundaries_of(const Machine& machine) {
   for (const Resource resource : every<Resource>) {
     if (!is_device_memory(resource) || !machine.tiers[resource]) continue;
     // Every chip has some cache before main memory, even if its description leaves that out.
-    const bool is_unknown = known.value == 0 && (behind_cache || resource == Resource::memory);
-    boundaries.push_back({resource, known, is_unknown ? any_size : known});
+    const bool has_cache = behind_cache || resource == Resource::memory;
+    // A spill is certain only if the tensor is made whole, and the caches are known to be smaller.
+    const bool may_keep_all = has_cache && (!is_eager || known.value == 0);
+    boundaries.push_back({resource, known, may_keep_all ? any_size : known});
     if (!is_shared_cache(machine, resource)) continue;
     behind_cache = true;
     known += as_traffic(capacity(machine, resource).value_or(Bytes{}));
@@ -56,9 +58,9 @@ Footprint footprint_of(const Tensor& tensor, const Operand& operand, const Step&
   return {touched, touched, traffic_of(tensor, evaluate(kept, step))};
 }
 
-/// Between two kernels only the caches hold data, so what exceeds them is written out and read back.
+/// What cannot be kept between two kernels is written out and read back.
 Traffic compulsory_traffic(const Footprint& bytes, Direction direction, const Boundary& boundary) {
-  const Traffic spilled = std::max(bytes.handed_over - boundary.cache_at_most, Traffic{});
+  const Traffic spilled = std::max(bytes.handed_over - boundary.could_keep, Traffic{});
   return direction == Direction::read ? bytes.lasting + spilled : std::max(bytes.lasting, spilled);
 }
 
@@ -104,7 +106,7 @@ struct OperatorPricing {
         Traffic scheduled = scheduled_traffic(tensor, operand, bytes.touched, crossings[i]);
         if (route == Route::shared) {
           compulsory = {};
-          if (boundary.cache_at_least.value > 0) scheduled = scheduled - bytes.touched;
+          if (boundary.cache.value > 0) scheduled = scheduled - bytes.touched;
         }
         add_row(operand.tensor, boundary.resource, operand.direction, compulsory, scheduled);
       }
@@ -150,7 +152,7 @@ struct OperatorPricing {
 }  // namespace
 
 Ledger price(const Program& program, const Step& step, const Machine& machine) {
-  const std::vector<Boundary> boundaries = boundaries_of(machine);
+  const std::vector<Boundary> boundaries = boundaries_of(machine, program.is_eager);
   constexpr std::size_t usual_operands = 3;
   Ledger ledger;
   ledger.traffic.reserve(program.operators.size() * usual_operands * boundaries.size());

@@ -22,7 +22,7 @@ Tile tile_at(const Schedule& schedule, Resource boundary) {
 }
 
 double result_writes(const Schedule& schedule, const Boundary& boundary) {
-  return boundary.cache_at_least.value > 0 ? 1 : static_cast<double>(schedule.splits);
+  return boundary.cache.value > 0 ? 1 : static_cast<double>(schedule.splits);
 }
 
 /// Each output tile reads its rows of both operands. Behind a cache, a kernel can do better by holding a
@@ -37,7 +37,7 @@ Crossings matmul_crossings(const Program& program, const Operator& op, const Ste
   const double left_passes = std::ceil(n / static_cast<double>(tile.columns));
   const double right_passes = std::ceil(m / static_cast<double>(tile.rows));
   const double writes = result_writes(op.schedule, boundary);
-  const Traffic cache = boundary.cache_at_least;
+  const Traffic cache = boundary.cache;
   if (cache.value == 0) return {m * left_passes, n * right_passes, writes};
 
   const Traffic left_size = traffic_of(left, m);
@@ -59,7 +59,7 @@ Crossings matmul_crossings(const Program& program, const Operator& op, const Ste
 Crossings attention_crossings(const Program& program, const Operator& op, const Attention& attention,
                               const Step& step, const Boundary& boundary) {
   const Count tile_rows = tile_at(op.schedule, boundary.resource).rows;
-  const Traffic cache = boundary.cache_at_least;
+  const Traffic cache = boundary.cache;
   const auto pair_of_one_head = [&](const Operand& operand, double rows) {
     return traffic_of(program.tensors[operand.tensor], 2 * rows) / static_cast<double>(attention.kv_heads);
   };
@@ -82,7 +82,7 @@ Crossings attention_crossings(const Program& program, const Operator& op, const 
 /// A tile's column is written as one run. A run shorter than a sector still takes a whole one to L2, where
 /// the runs of neighbouring tiles merge.
 Crossings transpose_crossings(const Program& program, const Operator& op, const Boundary& boundary) {
-  if (boundary.resource <= Resource::sram || boundary.cache_at_least.value > 0) return {};
+  if (boundary.resource <= Resource::sram || boundary.cache.value > 0) return {};
   const Format& format = program.tensors[op.operands.back().tensor].format;
   const double run = static_cast<double>(op.schedule.block.rows) * bits_per_element(format) / 8;
   return {.writes = std::max(sector_bytes / run, 1.0)};

@@ -4,12 +4,10 @@
 
 namespace tierline {
 
-/// A boundary, with the bytes in the chip-wide caches inside it. Where their size is not known, a floor must
-/// allow for any size, and a schedule can count on none.
 struct Boundary {
   Resource resource = Resource::memory;
-  Traffic cache_at_least;
-  Traffic cache_at_most;
+  Traffic cache;       ///< the chip-wide caches inside it that a schedule can count on: those of known size
+  Traffic could_keep;  ///< the most of one tensor that any schedule keeps inside it between two kernels
 };
 
 /// How much of a product's operands a schedule moves across one boundary.

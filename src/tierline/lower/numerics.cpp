@@ -9,15 +9,14 @@
 namespace tierline {
 namespace {
 
-// Weight-only integer checkpoints (AWQ, GPTQ) are made and run in fp16.
 constexpr std::array schemes{
     WeightScheme{"fp32", formats::fp32, formats::fp32, {}},
     WeightScheme{"bf16", formats::bf16, formats::bf16, {}},
     WeightScheme{"fp16", formats::fp16, formats::fp16, {}},
     WeightScheme{"fp8", formats::scaled_fp8, {}, formats::fp8},
     WeightScheme{"w8a8", formats::scaled_int8, {}, formats::scaled_int8},
-    WeightScheme{"int8", formats::scaled_int8, formats::fp16, {}},
-    WeightScheme{"int4", formats::int4, formats::fp16, {}},
+    WeightScheme{"int8", formats::scaled_int8, {}, {}},
+    WeightScheme{"int4", formats::int4, {}, {}},
     WeightScheme{"nvfp4", formats::nvfp4, {}, formats::nvfp4},
     WeightScheme{"mxfp4", formats::mxfp4, {}, formats::mxfp4},
 };
@@ -25,14 +24,14 @@ constexpr std::array schemes{
 constexpr std::array cache_formats{formats::fp32, formats::bf16, formats::fp16, formats::fp8, formats::int8};
 
 /// The kinds of arithmetic that take two operands of `format` as they are.
-std::vector<Precision> native_precisions(const Format& format) {
+std::vector<Precision> native_precisions(const Format& format, const Machine& machine) {
   using enum Precision;
   if (format == formats::fp32) return {fp32, tf32};
   if (format == formats::bf16) return {bf16};
   if (format == formats::fp16) return {fp16, fp16_acc16};
   if (format == formats::fp8) return {fp8, fp8_acc16};
   if (format == formats::scaled_int8) return {int8};
-  if (format == formats::nvfp4 || format == formats::mxfp4) return {fp4};
+  if (format == formats::mxfp4 || (format == formats::nvfp4 && machine.fp4_includes_nvfp4)) return {fp4};
   return {};
 }
 
@@ -44,19 +43,25 @@ std::optional<Precision> fastest(const Machine& machine, const std::vector<Preci
   return best;
 }
 
-Arithmetic float_arithmetic(const Format& format, const Machine& machine) {
-  if (const auto native = fastest(machine, native_precisions(format))) return {*native, false};
+/// For numbers that have to be converted anyway, and so can become whichever type is fastest.
+Arithmetic converted_arithmetic(const Format& format, const Machine& machine) {
   using enum Precision;
-  if (const auto other = fastest(machine, {bf16, fp16, fp16_acc16, fp32, tf32})) return {*other, true};
+  if (const auto best = fastest(machine, {bf16, fp16, fp16_acc16, fp32, tf32})) return {*best, true};
   throw InputError(fmt::format("{} has no peak rate that {} can use", machine.name, format.name),
                    "add peak.bf16, peak.fp16 or peak.fp32 to the device");
 }
 
-/// Natively, unless the device cannot or is faster after widening to `plain` (int8 on B300).
-Arithmetic quantized_arithmetic(const Format& format, const Arithmetic& plain, const Machine& machine) {
-  const auto native = fastest(machine, native_precisions(format));
-  if (native && peak(machine, *native) >= peak(machine, plain.precision)) return {*native, false};
-  return {plain.precision, true};
+Arithmetic float_arithmetic(const Format& format, const Machine& machine) {
+  const auto native = fastest(machine, native_precisions(format, machine));
+  return native ? Arithmetic{*native, false} : converted_arithmetic(format, machine);
+}
+
+/// Natively, unless the device cannot or is faster after widening (int8 on B300).
+Arithmetic quantized_arithmetic(const Format& format, const Machine& machine) {
+  const Arithmetic widened = converted_arithmetic(format, machine);
+  const auto native = fastest(machine, native_precisions(format, machine));
+  return native && peak(machine, *native) >= peak(machine, widened.precision) ? Arithmetic{*native, false}
+                                                                              : widened;
 }
 
 }  // namespace
@@ -97,33 +102,32 @@ Numerics choose_numerics(const Storage& storage, const Machine& machine) {
   Numerics numerics{.storage = storage, .plain = float_arithmetic(storage.plain, machine)};
   const WeightScheme& weights = storage.weights;
   if (weights.inputs) {
-    numerics.matrices = quantized_arithmetic(*weights.inputs, numerics.plain, machine);
+    numerics.matrices = quantized_arithmetic(*weights.inputs, machine);
     if (!numerics.matrices.converts) numerics.quantized_inputs = weights.inputs;
   } else {
-    numerics.matrices = {numerics.plain.precision,
-                         numerics.plain.converts || weights.matrices != storage.plain};
+    numerics.matrices =
+        weights.matrices == storage.plain ? numerics.plain : converted_arithmetic(weights.matrices, machine);
   }
-  numerics.attention = bits_per_element(storage.kv) >= 16
-                           ? float_arithmetic(storage.kv, machine)
-                           : quantized_arithmetic(storage.kv, numerics.plain, machine);
+  numerics.attention = bits_per_element(storage.kv) >= 16 ? float_arithmetic(storage.kv, machine)
+                                                          : quantized_arithmetic(storage.kv, machine);
   return numerics;
 }
 
 std::optional<std::string> describe(const Arithmetic& arithmetic, std::string_view what,
                                     const Machine& machine) {
-  std::string rate(name_of(arithmetic.precision));
-  const bool accumulates_in_fp16 = rate.ends_with("_acc16");
-  if (accumulates_in_fp16) rate.erase(rate.find('_'));
+  const std::string_view name = name_of(arithmetic.precision);
+  const std::string_view rate = name.substr(0, name.find('_'));
+  const bool is_narrow = accumulates_in_fp16(arithmetic.precision);
   std::string text;
   if (arithmetic.converts) {
     text = fmt::format("On {}, {} are converted as they are loaded and multiplied at the {} peak",
                        machine.name, what, rate);
-  } else if (accumulates_in_fp16 || arithmetic.precision == Precision::tf32) {
+  } else if (is_narrow || arithmetic.precision == Precision::tf32) {
     text = fmt::format("The floor multiplies {} at the {} peak", what, rate);
   } else {
     return std::nullopt;
   }
-  if (accumulates_in_fp16) return text + " with fp16 accumulation; accumulating in fp32 is slower.";
+  if (is_narrow) return text + " with fp16 accumulation; accumulating in fp32 is slower.";
   return text + (arithmetic.precision == Precision::tf32 ? "; strict fp32 is slower." : ".");
 }
 

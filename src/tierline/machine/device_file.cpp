@@ -52,6 +52,10 @@ class Section {
     if (const auto field = find(key)) target = field->text();
   }
 
+  void flag(std::string_view key, bool& target) {
+    if (const auto field = find(key)) target = field->boolean();
+  }
+
   template <class T, class Parse>
   void figure(std::string_view key, MaybeFigure<T>& target, const Parse& parse) {
     const auto field = find(key);
@@ -117,7 +121,7 @@ void read_tier(Section& section, Resource resource, std::optional<Tier>& slot) {
 void read_scale_up(Section& section, Topology& topology) {
   section.figure("domain", topology.domain, parse_device_count);
   section.figure("pair_bandwidth", topology.pair_bandwidth, parse_byte_rate);
-  if (const auto spans = section.find("spans_hosts")) topology.link_spans_hosts = spans->boolean();
+  section.flag("spans_hosts", topology.link_spans_hosts);
 }
 
 void read_layer(Section& file, Machine& machine) {
@@ -129,6 +133,7 @@ void read_layer(Section& file, Machine& machine) {
   }
   file.section("chip", [&](Section& chip) {
     chip.text("unit_name", machine.unit_name);
+    chip.flag("fp4_includes_nvfp4", machine.fp4_includes_nvfp4);
     chip.figure("units", machine.units, parse_device_count);
     chip.figure("compute_capability", machine.compute_capability, parse_text);
     chip.figure("clock_mhz", machine.clock_mhz, parse_device_count);

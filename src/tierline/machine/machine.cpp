@@ -23,7 +23,13 @@ std::string resource_name(const Machine& machine, Resource resource) {
   return tier && !tier->name.empty() ? tier->name : std::string(name_of(resource));
 }
 
-Bytes memory_capacity(const Machine& machine) { return capacity(machine, Resource::memory).value(); }
+Bytes memory_capacity(const Machine& machine) {
+  return capacity(machine, Resource::memory).value_or(Bytes{});
+}
+
+ByteRate memory_bandwidth(const Machine& machine) {
+  return bandwidth(machine, Resource::memory).value_or(ByteRate{});
+}
 
 std::optional<Bytes> capacity(const Machine& machine, Resource resource) {
   const auto& tier = machine.tiers[resource];

@@ -45,6 +45,10 @@ constexpr auto names_of(Precision /*tag*/) {
   return make_names("fp32", "tf32", "fp16", "bf16", "fp16_acc16", "fp8", "fp8_acc16", "int8", "fp4");
 }
 
+constexpr bool accumulates_in_fp16(Precision precision) {
+  return precision == Precision::fp16_acc16 || precision == Precision::fp8_acc16;
+}
+
 enum class Confidence : std::uint8_t {
   user,
   two_sources,
@@ -106,6 +110,7 @@ struct Machine {
   MaybeFigure<Count> tensor_clock_mhz;
   MaybeFigure<Count> power_watts;
   EnumMap<Precision, MaybeFigure<FlopRate>> peaks;  ///< dense
+  bool fp4_includes_nvfp4 = false;  ///< otherwise the fp4 peak is for MXFP4, the open standard, alone
   EnumMap<Resource, std::optional<Tier>> tiers;
   Topology topology;
 };
@@ -114,6 +119,7 @@ struct Machine {
 std::string resource_name(const Machine& machine, Resource resource);
 
 Bytes memory_capacity(const Machine& machine);
+ByteRate memory_bandwidth(const Machine& machine);
 std::optional<Bytes> capacity(const Machine& machine, Resource resource);
 std::optional<ByteRate> bandwidth(const Machine& machine, Resource resource);
 std::optional<FlopRate> peak(const Machine& machine, Precision precision);
@@ -128,6 +134,11 @@ struct RankLayout {
   Count hosts = 1;
 };
 RankLayout lay_out_ranks(const Machine& machine, Count ranks);
+
+constexpr Resource outermost_link(const RankLayout& layout) {
+  if (layout.hosts > 1) return Resource::network;
+  return layout.groups_in_host > 1 ? Resource::host_link : Resource::link;
+}
 
 /// The rate at which one of `ranks` devices on the scale-up link can send to the rest.
 std::optional<ByteRate> link_bandwidth(const Machine& machine, Count ranks);

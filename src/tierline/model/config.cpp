@@ -35,7 +35,7 @@ std::optional<Count> Config::find_count(std::string_view key, Count least, Count
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   // Some tools save every number as a float: 4096.0 is still 4096.
-  if (!value->is_number() || value->get<double>() != std::floor(value->get<double>())) {
+  if (!value->is_number() || std::fmod(value->get<double>(), 1) != 0) {
     refuse(key, *value, "a whole number");
   }
   return within(std::string(key),
@@ -43,7 +43,19 @@ std::optional<Count> Config::find_count(std::string_view key, Count least, Count
 }
 
 std::optional<Count> Config::nullable_count(std::string_view key, std::optional<Count> if_absent) const {
-  return has(key) ? find_count(key) : if_absent;
+  if (has(key)) return find_count(key);
+  if (if_absent) note_default(key, std::to_string(*if_absent));
+  return if_absent;
+}
+
+void Config::note_default(std::string_view key, const std::string& value) const {
+  m_defaults->push_back(fmt::format("{} = {}", key, value));
+}
+
+bool Config::stated_flag(std::string_view key, bool if_absent) const {
+  if (has(key)) return flag(key);
+  note_default(key, if_absent ? "true" : "false");
+  return if_absent;
 }
 
 std::optional<double> Config::find_number(std::string_view key) const {
@@ -69,7 +81,7 @@ std::optional<std::string> Config::find_text(std::string_view key) const {
 std::optional<std::vector<std::string>> Config::find_texts(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
-  if (!value->is_array() || !std::all_of(value->begin(), value->end(), std::mem_fn(&Json::is_string))) {
+  if (!value->is_array() || !std::ranges::all_of(*value, &Json::is_string)) {
     refuse(key, *value, "a list of names");
   }
   return value->get<std::vector<std::string>>();
@@ -79,7 +91,7 @@ std::optional<Config> Config::find_object(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   if (!value->is_object()) refuse(key, *value, "an object");
-  return Config(*value);
+  return Config(*value, *m_defaults);
 }
 
 }  // namespace tierline

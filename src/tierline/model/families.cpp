@@ -18,11 +18,13 @@ struct AttentionDefaults {
 };
 
 constexpr Count default_window = 4096;
+constexpr Count default_full_layers = 28;
 
 AttentionMixer read_attention(const Config& config, const AttentionDefaults& defaults) {
   const Count hidden = config.count("hidden_size");
   const Count heads = config.count("num_attention_heads", limits::devices);
-  const Count kv_heads = config.nullable_count("num_key_value_heads", defaults.kv_heads).value_or(heads);
+  const Count kv_heads =
+      config.nullable_count("num_key_value_heads", defaults.kv_heads.value_or(heads)).value_or(heads);
   const auto head_dim = config.nullable_count("head_dim", defaults.head_dim);
   if (heads % kv_heads != 0) {
     throw InputError(fmt::format("num_attention_heads ({}) is not a multiple of num_key_value_heads ({}{})",
@@ -82,7 +84,7 @@ std::vector<LayerGroup> stack_qwen_layers(const Config& config, const AttentionM
   if (!config.flag("use_sliding_window")) return stack_layers(config, attention, read_mlp(config));
   return stack_layers(config, attention, read_mlp(config),
                       config.nullable_count("sliding_window", default_window),
-                      config.find_count("max_window_layers", 0).value_or(28));
+                      config.find_count("max_window_layers", 0).value_or(default_full_layers));
 }
 
 std::vector<LayerGroup> llama(const Config& config) {

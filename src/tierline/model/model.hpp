@@ -47,6 +47,8 @@ struct Model {
   bool tied_head = false;            ///< the output head reuses the embedding table
   std::optional<Count> max_context;  ///< the longest sequence that it was made for
   std::optional<Format> dtype;       ///< of the checkpoint's unquantized tensors
+  /// Such as "sliding_window = 4096": what the config left out, where that shapes the model.
+  std::vector<std::string> defaults;
   /// Set if the checkpoint is quantized: says how, and where that is declared.
   std::optional<std::string> quantization;
 };

@@ -68,7 +68,8 @@ std::optional<std::string> read_quantization(const Config& config) {
   for (const std::string_view key : {"quantization_config", "compression_config", "quantization"}) {
     const Json* declared = config.find(key);
     if (declared == nullptr || declared->empty()) continue;
-    const auto method = declared->is_object() ? Config(*declared).find_text("quant_method") : std::nullopt;
+    const auto settings = declared->is_object() ? config.find_object(key) : std::nullopt;
+    const auto method = settings ? settings->find_text("quant_method") : std::nullopt;
     return method ? fmt::format("{} with quant_method {}", key, in_quotes(*method)) : std::string(key);
   }
   return std::nullopt;
@@ -79,16 +80,18 @@ std::optional<std::string> read_quantization(const Config& config) {
 Model read_config(const Document& document) {
   const Json root = parse_json_object(document);
   return within(document.name, [&] {
-    const Config config(root);
+    std::vector<std::string> defaults;
+    const Config config(root, defaults);
     const Family& family = find_family(config);
     return Model{.name = document.name,
                  .family = std::string(family.model_type),
                  .hidden = config.count("hidden_size"),
                  .vocabulary = config.count("vocab_size"),
                  .groups = family.read_layers(config),
-                 .tied_head = config.flag("tie_word_embeddings"),
+                 .tied_head = config.stated_flag("tie_word_embeddings", false),
                  .max_context = read_max_context(config),
                  .dtype = read_dtype(config),
+                 .defaults = defaults,
                  .quantization = read_quantization(config)};
   });
 }

@@ -47,6 +47,8 @@ Route ProgramBuilder::route_to(const Tensor& tensor) const {
 }
 
 Program ProgramBuilder::finish() && {
+  const auto stores_scores = [](const Tensor& tensor) { return tensor.role == Role::scores; };
+  m_program.is_eager = m_fusion == Fusion::none || std::ranges::any_of(m_program.tensors, stores_scores);
   for (Tensor& tensor : m_program.tensors) {
     tensor.row_bytes = {static_cast<double>(bits_per_row(tensor.format, tensor.columns)) / 8};
   }

@@ -160,6 +160,9 @@ struct Program {
   std::vector<Tensor> tensors;
   std::vector<Operator> operators;
   std::vector<Block> blocks;
+  /// Each kernel runs over the whole step before the next starts, as in unfused or naive code. Otherwise an
+  /// engine may take a few tokens at a time, and keep what passes between kernels in its caches.
+  bool is_eager = false;
 };
 
 /// In one step.

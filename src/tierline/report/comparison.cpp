@@ -59,16 +59,17 @@ const Json& at_path(const Json& root, std::string_view path) {
 /// Every input of either result. The device's figures are two tables down.
 std::vector<Tracked> tracked_inputs(const Report& report, const Json& saved) {
   constexpr std::string_view prefix = "inputs.";
+  constexpr std::string_view figures = "inputs.device_figures.";
   std::vector<Tracked> inputs;
   std::set<std::string> seen{"inputs.device_name", "inputs.phase", "inputs.tier"};  // these change no result
   const auto track = [&](const std::string& path, const Value& kind) {
     if (path.starts_with(prefix) && seen.insert(path).second)
-      inputs.push_back({path, path.substr(prefix.size()), kind});
+      inputs.push_back({path, path.substr(path.starts_with(figures) ? figures.size() : prefix.size()), kind});
   };
   for (const Field& field : fields_of(report)) track(field.path, field.value);
   for (const auto& section : at_path(saved, "inputs.device_figures").items()) {
     for (const auto& figure : section.value().items()) {
-      track(fmt::format("inputs.device_figures.{}.{}", section.key(), figure.key()), Count{});
+      track(fmt::format("{}{}.{}", figures, section.key(), figure.key()), Count{});
     }
   }
   return inputs;
@@ -100,7 +101,7 @@ Value ratio_of(const Json& before, const Json& after) {
 
 void require_explain_result(const Json& saved) {
   const Json& version = at_path(saved, "schema_version");
-  if (!version.is_number_integer() || at_path(saved, "command") != "explain" ||
+  if (!version.is_number() || at_path(saved, "command") != "explain" ||
       !at_path(saved, "request.floor_s").is_number()) {
     throw InputError("this is not a result of explain",
                      "save one with: tierline explain ... --format json --out FILE");

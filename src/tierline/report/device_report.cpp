@@ -54,7 +54,7 @@ std::vector<std::pair<Resource, Tier>> tiers_of(const Machine& machine) {
 Prose summary_of(const Machine& machine) {
   const Precision precision = usual_precision(machine);
   const FlopRate arithmetic = peak(machine, precision).value_or(FlopRate{});
-  const ByteRate memory = bandwidth(machine, Resource::memory).value_or(ByteRate{});
+  const ByteRate memory = memory_bandwidth(machine);
   Prose summary{.path = "verdict", .style = Prose::Style::verdict};
   summary.sentences.push_back(fmt::format(
       "{}: {} of {} at {}, and {} in {}.", machine.name, display(memory_capacity(machine)),
@@ -169,7 +169,7 @@ Report catalogue_report(std::span<const Machine> machines) {
                   "every source."};
   for (const Machine& machine : machines) {
     const FlopRate arithmetic = peak(machine, usual_precision(machine)).value_or(FlopRate{});
-    const ByteRate memory = bandwidth(machine, Resource::memory).value_or(ByteRate{});
+    const ByteRate memory = memory_bandwidth(machine);
     std::vector<std::string> sections;
     for (const auto& [key, figure] : figures_of(machine)) {
       const std::string section = key.substr(0, key.find('.'));

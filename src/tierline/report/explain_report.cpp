@@ -42,10 +42,8 @@ Prose verdict_of(const Explanation& explanation) {
   sentences.push_back(capitalized(fmt::format(
       "{}{} {}.", fits(capacity) ? "" : "it does not fit; with room enough, ", phase, describe_limit(view))));
   sentences.push_back(fmt::format(
-      "{} {}{}: at most {} {}tokens/s a user{}.",
-      view.overlap == Overlap::full ? "Floor" : "Without overlap,", display(view.phase.floor.time),
-      focus == PhaseKind::decode ? " a step" : "", display(ceiling_per_user(evaluation, focus)),
-      focus == PhaseKind::prefill ? "prompt " : "",
+      "{} {} {}tokens/s a user{}.", describe_time(view, focus == PhaseKind::decode ? " a step" : ""),
+      display(ceiling_per_user(evaluation, focus)), focus == PhaseKind::prefill ? "prompt " : "",
       evaluation.workload.batch > 1 ? fmt::format(", {} in all", display(ceiling_in_all(evaluation, focus)))
                                     : ""));
   sentences.push_back(fmt::format("{}: each device needs {} and has {}.",
@@ -84,7 +82,9 @@ Table inputs_of(const Explanation& explanation, const Breakdown& breakdown) {
 
 Table phase_table(const Explanation& explanation) {
   const Evaluation& evaluation = explanation.evaluation;
-  Table table{.title = "Floors and ceilings",
+  Table table{.title = explanation.deployment.overlap == Overlap::full
+                           ? "Floors and ceilings"
+                           : "Without overlap: sums of floors, which a run can beat",
               .nesting = Nesting::by_row,
               .columns = {{"", "phase", Audience::people},
                           {"", "floor", Audience::people},
@@ -119,14 +119,15 @@ void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, c
 }
 
 std::string describe_room(const Explanation& explanation) {
-  if (explanation.largest_batch == 0 && explanation.longest_input == 0) return "";
-  const auto in_words = [](std::optional<Count> most, std::string_view what, std::string_view unit) {
-    if (!most) return fmt::format("any {}", what);
-    return *most == 0 ? fmt::format("no {}", what) : count_of(*most, unit);
+  std::vector<std::string> options;
+  const auto add = [&](std::optional<Count> most, const char* unit, const char* condition) {
+    if (most == 0) return;
+    options.push_back(fmt::format(
+        "for {} {}", most ? count_of(*most, unit) : fmt::format("any number of {}s", unit), condition));
   };
-  return fmt::format("There is room for {} of these lengths, or for {} at this batch.",
-                     in_words(explanation.largest_batch, "batch", "sequence"),
-                     in_words(explanation.longest_input, "input", "input token"));
+  add(explanation.largest_batch, "sequence", "of these lengths");
+  add(explanation.longest_input, "input token", "at this batch");
+  return options.empty() ? "" : fmt::format("There is room {}.", list_of(options, "or"));
 }
 
 void add_capacity(Report& report, const Explanation& explanation) {
@@ -149,16 +150,17 @@ void add_capacity(Report& report, const Explanation& explanation) {
                           {.audience = Audience::people}},
               .note = describe_room(explanation)};
   const auto add = [&](std::string key, std::string label, Bytes size, bool is_shown = true) {
-    table.rows.push_back({std::move(key),
-                          {std::move(label), size, Share{size / capacity.total},
-                           size == capacity.total ? Bar{} : Bar{size / capacity.total}},
-                          is_shown ? Audience::all : Audience::programs});
+    table.rows.push_back(
+        {std::move(key),
+         {std::move(label), size, size.value < 0 ? Value(Blank{}) : Share{size / capacity.total},
+          size == capacity.total ? Bar{} : Bar{size / capacity.total}},
+         is_shown ? Audience::all : Audience::programs});
   };
   add("weight_bytes", "weights", capacity.weights);
   add("kv_bytes", fmt::format("KV cache, at {} a token", display(capacity.kv_per_token)), capacity.kv);
   add("activation_bytes", "activations at their peak", capacity.activations);
   add("held_back_bytes", "held back by --headroom", capacity.held_back, capacity.held_back.value > 0);
-  add("spare_bytes", fits(capacity) ? "spare" : "short", spare(capacity));
+  add("spare_bytes", fits(capacity) ? "spare" : "spare: none", spare(capacity));
   add("total_bytes", "total", capacity.total);
   report.sections.emplace_back(table);
 }
@@ -216,9 +218,9 @@ Table advice_table(const Explanation& explanation) {
                   {"limit", "next limit"},
                   {"fits", "fits"},
                   {"cost", "what it costs"}},
-      .note = fmt::format(
-          "Each is one change, priced on a rebuilt ledger. A gain is in the ceiling on tokens/s in all{}.",
-          is_request ? "" : "; \"request\" is that gain over prefill and decode together")};
+      .note = fmt::format("Each is one change, on a rebuilt ledger. A gain is in the ceiling on tokens/s in "
+                          "all{}. Latencies, which no floor counts, make real gains smaller.",
+                          is_request ? "" : "; \"request\" is that gain with prefill included")};
   for (const Advice& advice : explanation.advice) {
     table.rows.push_back(
         {"",

@@ -8,16 +8,17 @@ namespace {
 Prose verdict_of(const PhaseView& view) {
   const Totals& totals = view.phase.totals;
   const Floor& floor = view.phase.floor;
-  std::string reach =
-      fmt::format("{} {}", view.overlap == Overlap::full ? "Floor" : "Without overlap,", display(floor.time));
   const auto rate = peak_for(totals, view.machine);
-  if (const double share = reachable_share_of_peak(floor); rate && share > 0) {
-    reach += fmt::format(": at most {}, {} of the {} peak", display(*rate * share), display(Share{share}),
-                         totals.matrix.value > 0 ? "matrix" : "vector");
-  }
+  const double share = reachable_share_of_peak(floor);
+  const std::string reach =
+      rate && share > 0 ? fmt::format("{}, {} of the {} peak", display(*rate * share), display(Share{share}),
+                                      totals.matrix.value > 0 ? "matrix" : "vector")
+                        : display(ByteRate{totals.compulsory[Resource::memory].value / floor.time.value}) +
+                              " of main memory";
   return {.path = "verdict",
           .style = Prose::Style::verdict,
-          .sentences = {fmt::format("It {}.", describe_limit(view)), reach + "."}};
+          .sentences = {fmt::format("It {}.", describe_limit(view)),
+                        fmt::format("{} {}.", describe_time(view, ""), reach)}};
 }
 
 }  // namespace

@@ -113,7 +113,9 @@ Table breakdown_table(const PhaseView& view, Grouping by, Resource boundary, Aud
     table.columns.insert(
         table.columns.end(),
         {{"flops", "matrix work"}, {"intensity", "FLOP/B"}, {"floor_s", "own floor"}, {"limit", "limit"}});
-    table.note = "An operator's own floor has it run alone, so these can add up to more than the whole.";
+    table.note =
+        "An operator's own floor overlaps with no other's, so these add up to more than the whole. An input "
+        "that fused operators share is charged to the first.";
   }
   for (const auto& [name, totals] : ranked_groups(view, by, boundary)) {
     const Traffic bytes = totals.compulsory[boundary];
@@ -143,9 +145,13 @@ std::string describe_limit(const PhaseView& view) {
   const Resource limit = limit_of(view.phase.floor);
   const std::string lead = fmt::format("is limited by {}{}", limit == Resource::network ? "the " : "",
                                        resource_name(view.machine, limit));
+  const Share decided{view.phase.floor.charged_to[limit] / view.phase.floor.time};
+  if (limit == Resource::compute && decided.value < 0.999) {
+    return fmt::format("{}: arithmetic takes {} of its time", lead, display(decided));
+  }
   if (limit == Resource::compute) {
-    const Intensity ridge = peak_for(totals, view.machine).value_or(FlopRate{}) /
-                            bandwidth(view.machine, Resource::memory).value_or(ByteRate{});
+    const Intensity ridge =
+        peak_for(totals, view.machine).value_or(FlopRate{}) / memory_bandwidth(view.machine);
     return fmt::format("{}: it does {} FLOP for each byte of {}, where the ridge is {}", lead,
                        display(intensity_at(totals, Resource::memory)),
                        resource_name(view.machine, Resource::memory), display(ridge));
@@ -156,6 +162,12 @@ std::string describe_limit(const PhaseView& view) {
   return fmt::format("{}: {} of its traffic is {}", lead,
                      display(Share{largest.totals.compulsory[limit] / totals.compulsory[limit]}),
                      role_in_words(largest.name));
+}
+
+std::string describe_time(const PhaseView& view, std::string_view per) {
+  const std::string time = display(view.phase.floor.time);
+  return view.overlap == Overlap::full ? fmt::format("Floor {}{}: at most", time, per)
+                                       : fmt::format("Without overlap, {}{} at peak rates:", time, per);
 }
 
 Table summary_fields(const PhaseView& view) {
@@ -187,6 +199,10 @@ Table resource_table(const PhaseView& view, Audience audience) {
                           {.audience = Audience::people}},
               .rows = {compute_row(view)},
               .audience = audience};
+  const auto& work = view.phase.totals.matrix_by_precision.values;
+  if (std::ranges::count_if(work, [](Flops part) { return part.value > 0; }) > 1) {
+    table.note = "The peak rate of compute is that of this mix of precisions.";
+  }
   for (const Resource resource : every<Resource>) {
     if (resource != Resource::compute) table.rows.push_back(resource_row(view, resource));
   }
@@ -237,7 +253,8 @@ void add_device_inputs(Table& inputs, const Machine& machine) {
   add_field(inputs, "device", "", machine.id);
   add_field(inputs, "device_name", "", machine.name);
   for (const auto& [key, figure] : figures_of(machine)) {
-    if (figure.confidence != Confidence::user) continue;
+    if (figure.confidence != Confidence::user && key != "memory.capacity" && key != "memory.bandwidth")
+      continue;
     add_field(inputs, "device_figures." + key, "", as_value(figure.value));
   }
 }

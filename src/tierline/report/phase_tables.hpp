@@ -36,6 +36,9 @@ Label label_of(const Machine& machine, Resource resource);
 /// "is limited by HBM3: 70% of its traffic is weights".
 std::string describe_limit(const PhaseView& view);
 
+/// "Floor 14.7 ms a step: at most", for a rate to follow. `per` is " a step", or empty.
+std::string describe_time(const PhaseView& view, std::string_view per);
+
 /// The phase's flops, floor_s and limit, for programs.
 Table summary_fields(const PhaseView& view);
 
@@ -48,7 +51,7 @@ Table working_set_table(std::span<const WorkingSet> sets, const Machine& machine
 
 void add_caveats(Report& report, const Caveats& caveats);
 
-/// The device, and the figures of it that a user may have changed, among the resolved inputs.
+/// Adds the device, its main memory, and every figure that the user gave, to the resolved inputs.
 void add_device_inputs(Table& inputs, const Machine& machine);
 
 }  // namespace tierline

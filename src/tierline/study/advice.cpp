@@ -19,9 +19,27 @@ constexpr double worthwhile_upgrade = 1.25;
 /// Datasheets round one rate differently for sibling parts.
 constexpr double rounding_allowance = 0.99;
 
+/// A gain that shows as 1.00x.
+constexpr double negligible = 0.005;
+
+double best_gain(const Advice& advice) { return std::max(advice.gain, advice.request_gain).value; }
+
 bool would_fit(const Deployment& deployment) {
   const Program program = lower(deployment.model, plan_for(deployment));
   return fits(capacity_for(program, deployment.workload, deployment));
+}
+
+/// What a changed deployment's figures rest on, that the present one's do not.
+std::string new_conditions(const Evaluation& now, const Evaluation& after) {
+  const auto uses_narrow_sums = [](const Evaluation& evaluation) {
+    const Numerics& numerics = evaluation.plan.numerics;
+    return accumulates_in_fp16(numerics.matrices.precision) ||
+           accumulates_in_fp16(numerics.attention.precision);
+  };
+  std::string text;
+  if (uses_narrow_sums(after) && !uses_narrow_sums(now)) text += "; assumes fp16 accumulation";
+  if (is_tight(after.capacity) && !is_tight(now.capacity)) text += "; under 10% of memory spare";
+  return text;
 }
 
 /// Tries changes one at a time. A technique is one member function here.
@@ -50,28 +68,38 @@ class Adviser {
     return deployment;
   }
 
-  /// Prices `deployment`, files the result, and returns it for the caller to add what it costs.
-  Advice& consider(std::string change, const Deployment& deployment) {
+  /// Words for what a change costs, which may quote its figures.
+  using Cost = std::function<std::string(const Advice&)>;
+
+  void consider(std::string change, const Deployment& deployment, const std::string& cost) {
+    consider(std::move(change), deployment, [&](const Advice&) { return cost; });
+  }
+
+  /// Prices `deployment` and files the result, unless it only does harm.
+  void consider(std::string change, const Deployment& deployment, const Cost& cost) {
     const Evaluation after = evaluate(deployment);
     const auto gain = [&](PhaseKind phase) {
       return Factor{ceiling_in_all(after, phase) / ceiling_in_all(m_now, phase)};
     };
     const Floor& floor = after.phases[m_focus].floor;
-    return m_advice.emplace_back(Advice{.change = std::move(change),
-                                        .floor = floor.time,
-                                        .limit = limit_of(floor),
-                                        .limit_name = resource_name(deployment.machine, limit_of(floor)),
-                                        .gain = gain(m_focus),
-                                        .request_gain = gain(PhaseKind::request),
-                                        .fits = fits(after.capacity)});
+    Advice advice{.change = std::move(change),
+                  .floor = floor.time,
+                  .limit = limit_of(floor),
+                  .limit_name = resource_name(deployment.machine, limit_of(floor)),
+                  .gain = gain(m_focus),
+                  .request_gain = gain(PhaseKind::request),
+                  .fits = fits(after.capacity)};
+    const bool makes_it_fit = advice.fits && !fits(m_now.capacity);
+    if (best_gain(advice) < 1 - negligible && !makes_it_fit) return;
+    advice.cost = cost(advice) + new_conditions(m_now, after);
+    m_advice.push_back(std::move(advice));
   }
 
   void try_weight_format(std::string_view name, const char* cost) {
     const WeightScheme& scheme = parse_weight_scheme(name);
     if (bits_per_element(scheme.matrices) >= bits_per_element(m_now.plan.numerics.storage.weights.matrices))
       return;
-    consider(fmt::format("--weights {}", name), changed([&](Deployment& d) { d.weights = scheme; })).cost =
-        cost;
+    consider(fmt::format("--weights {}", name), changed([&](Deployment& d) { d.weights = scheme; }), cost);
   }
 
   /// For each width, the format that this device computes with best.
@@ -84,7 +112,7 @@ class Adviser {
       try_weight_format("int8", "quantizing; check accuracy");
     }
     if (has(Precision::fp4)) {
-      try_weight_format("nvfp4", "calibrating; some accuracy");
+      try_weight_format(m_base.machine.fp4_includes_nvfp4 ? "nvfp4" : "mxfp4", "calibrating; some accuracy");
     } else {
       try_weight_format("int4", "some accuracy; dequantizing");
     }
@@ -92,21 +120,24 @@ class Adviser {
 
   void try_cache_format() {
     if (bits_per_element(m_now.plan.numerics.storage.kv) <= bits_per_element(formats::fp8)) return;
-    consider("--kv fp8", changed([](Deployment& d) { d.kv = formats::fp8; })).cost =
-        "check accuracy at long context";
+    const Deployment narrow = changed([](Deployment& d) { d.kv = formats::fp8; });
+    const bool is_widened = plan_for(narrow).numerics.attention.converts;
+    consider("--kv fp8", narrow,
+             is_widened ? "check accuracy at long context" : "fp8 attention; check accuracy");
   }
 
   void try_fusion() {
     if (m_base.attention == AttentionKernel::naive) {
-      consider("--attention flash", changed([](Deployment& d) { d.attention = AttentionKernel::flash; }))
-          .cost = "a kernel that supports this head size and mask";
+      consider("--attention flash", changed([](Deployment& d) { d.attention = AttentionKernel::flash; }),
+               "a kernel for this head size and mask");
     }
     if (m_base.fusion == Fusion::none) {
       const Deployment fused = changed([](Deployment& d) { d.fusion = Fusion::full; });
       const Count spared = kernel_count(m_now.program) - kernel_count(lower(fused.model, plan_for(fused)));
-      consider("--fusion full", fused).cost =
+      consider(
+          "--fusion full", fused,
           fmt::format("a compiler or fused kernels; also spares {} launches a step, which no floor counts",
-                      display(spared));
+                      display(spared)));
     }
   }
 
@@ -115,11 +146,12 @@ class Adviser {
     const Count now = m_base.workload.batch;
     const Count batch = std::min(2 * now, largest_batch(m_now.program, m_base).value_or(limits::sequences));
     if (batch == 0 || batch == now) return;
-    Advice& advice =
-        consider(fmt::format("--batch {}", batch), changed([&](Deployment& d) { d.workload.batch = batch; }));
-    const Factor slowdown{advice.floor / m_now.phases[m_focus].floor.time};
-    advice.cost = batch < now ? fmt::format("{} fewer at a time", count_of(now - batch, "user"))
-                              : fmt::format("each user waits {} as long", display(slowdown));
+    consider(fmt::format("--batch {}", batch), changed([&](Deployment& d) { d.workload.batch = batch; }),
+             [&](const Advice& advice) {
+               const Factor slowdown{advice.floor / m_now.phases[m_focus].floor.time};
+               return batch < now ? fmt::format("{} fewer at a time", count_of(now - batch, "user"))
+                                  : fmt::format("each user waits {} as long", display(slowdown));
+             });
   }
 
   [[nodiscard]] Deployment with_ranks(Count ranks) const {
@@ -127,11 +159,14 @@ class Adviser {
   }
 
   void try_ranks(Count ranks) {
-    Advice& advice = consider(fmt::format("--tp {}", ranks), with_ranks(ranks));
-    const Count hosts = lay_out_ranks(m_base.machine, ranks).hosts;
-    const double devices = static_cast<double>(ranks) / static_cast<double>(m_base.tensor_parallel);
-    advice.cost = fmt::format("{}{}, each at {} the output", count_of(ranks, "device"),
-                              hosts > 1 ? " on several hosts" : "", display(advice.gain / devices));
+    const RankLayout layout = lay_out_ranks(m_base.machine, ranks);
+    const Resource outermost = outermost_link(layout);
+    std::string cost = count_of(ranks, "device");
+    if (ranks > 1) cost += " over " + resource_name(m_base.machine, outermost);
+    if (const auto rate = bandwidth(m_base.machine, outermost); rate && layout.hosts > 1)
+      cost += " at " + display(*rate);
+    consider(fmt::format("--tp {}", ranks), with_ranks(ranks),
+             ranks > m_base.tensor_parallel ? cost + "; its latency" : cost);
   }
 
   /// The fewest more devices that fit; and fewer, if the talk between them is the limit.
@@ -157,10 +192,8 @@ class Adviser {
     // Traffic that one device sends over PCIe or the network may stay on another's scale-up link.
     const auto rate = [&](const Machine& machine) {
       const RankLayout layout = lay_out_ranks(machine, m_base.tensor_parallel);
-      if (!is_link(resource)) return bandwidth(machine, resource);
-      if (layout.hosts > 1) return bandwidth(machine, Resource::network);
-      return layout.groups_in_host > 1 ? bandwidth(machine, Resource::host_link)
-                                       : link_bandwidth(machine, layout.on_link);
+      const Resource used = is_link(resource) ? outermost_link(layout) : resource;
+      return used == Resource::link ? link_bandwidth(machine, layout.on_link) : bandwidth(machine, used);
     };
     const auto own = rate(m_base.machine);
     return own ? rate(other).value_or(ByteRate{}) / *own : 0;
@@ -188,7 +221,7 @@ class Adviser {
     for (const Machine* other : upgrades) {
       const Deployment moved = changed([&](Deployment& d) { d.machine = *other; });
       if (memory_capacity(*other) < required(m_now.capacity) || !would_fit(moved)) continue;
-      consider("--device " + other->id, moved).cost = cost_of_moving_to(*other);
+      consider("--device " + other->id, moved, cost_of_moving_to(*other));
       return;
     }
   }
@@ -198,7 +231,7 @@ class Adviser {
     std::string cost =
         other.vendor == own.vendor || own.vendor.empty() ? "other hardware" : "other hardware and software";
     if (other.power_watts && own.power_watts && other.power_watts->value != own.power_watts->value) {
-      cost += fmt::format("; {} W each, from {}", display(other.power_watts->value),
+      cost += fmt::format("; {} W instead of {}", display(other.power_watts->value),
                           display(own.power_watts->value));
     }
     return cost;
@@ -210,8 +243,9 @@ class Adviser {
         if (figure) figure->value = figure->value * 2;
       }
     });
-    Advice& advice = consider("twice the FLOP/s", doubled);
-    advice.cost = advice.gain.value < 1.005 ? "hypothetical, and no gain" : "hypothetical";
+    consider("twice the FLOP/s", doubled, [](const Advice& advice) {
+      return best_gain(advice) < 1 + negligible ? "hypothetical, and no gain" : "hypothetical";
+    });
   }
 
   const Deployment& m_base;

@@ -11,7 +11,8 @@ namespace tierline {
 namespace {
 
 /// The prefill pass with the most activations: full of tokens, and at the ends of the prompts.
-Step largest_prefill_pass(const Workload& workload) {
+Step largest_prefill_pass(const Program& program, const Workload& workload) {
+  if (program.is_eager) return prefill_step(workload.batch, workload.input);
   const Count tokens = std::min(workload.input, prefill_chunk_tokens);
   const Count whole = std::min(workload.batch, prefill_chunk_tokens / tokens);
   Step step{{{whole, tokens, workload.input - tokens}}};
@@ -36,7 +37,7 @@ std::optional<Count> last_fitting(const Program& program, const Deployment& depl
 Capacity capacity_for(const Program& program, const Workload& workload, const Deployment& deployment) {
   const Bytes total = memory_capacity(deployment.machine);
   const Step last = last_step(workload);
-  Bytes activations = peak_activation_bytes(program, largest_prefill_pass(workload));
+  Bytes activations = peak_activation_bytes(program, largest_prefill_pass(program, workload));
   if (workload.output > 1) activations = std::max(activations, peak_activation_bytes(program, last));
   return {.total = total,
           .held_back = {exact_count(std::round(as_traffic(total).value * deployment.headroom))},

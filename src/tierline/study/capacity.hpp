@@ -6,7 +6,8 @@
 
 namespace tierline {
 
-/// Engines cut a long prefill into passes of about this many tokens, which bounds the activations.
+/// Engines cut a long prefill into passes of about this many tokens, which bounds the activations. Eager code
+/// does not.
 inline constexpr Count prefill_chunk_tokens = 8192;
 
 /// What the busiest device holds at the peak of a request, with no engine's reserves.
@@ -29,6 +30,11 @@ inline Bytes spare(const Capacity& capacity) {
   return capacity.total - capacity.held_back - required(capacity);
 }
 inline bool fits(const Capacity& capacity) { return spare(capacity).value >= 0; }
+
+/// Whether it fits with less to spare than the tenth that serving engines commonly keep for themselves.
+inline bool is_tight(const Capacity& capacity) {
+  return fits(capacity) && required(capacity) / capacity.total > 0.9;
+}
 
 /// Tokens that the cache could hold in all the room left by weights and activations.
 Count kv_pool_tokens(const Capacity& capacity);

@@ -12,9 +12,6 @@
 namespace tierline {
 namespace {
 
-/// The share of memory that serving engines commonly keep for themselves.
-constexpr double usual_engine_reserve = 0.1;
-
 template <class Kind>
 bool has_operation(const Program& program) {
   return std::ranges::any_of(program.operators,
@@ -31,7 +28,7 @@ void note_arithmetic(Caveats& caveats, const Program& program, const Numerics& n
   if (has_operation<Matmul>(program)) note(numerics.matrices, numerics.storage.weights.name, "weights");
   if (!has_operation<Attention>(program)) return;
   note(numerics.attention, numerics.storage.kv.name, "keys and values");
-  if (numerics.attention.precision == Precision::fp8) {
+  if (bits_per_element(numerics.storage.kv) < 16 && !numerics.attention.converts) {
     caveats.assumptions.emplace_back("The floor runs attention at the fp8 peak, as only some kernels do.");
   }
 }
@@ -107,6 +104,21 @@ void note_ranks(Caveats& caveats, const Deployment& deployment) {
           : ""));
 }
 
+void note_scale_up(Caveats& caveats, const Machine& machine, Count ranks) {
+  const Topology& topology = machine.topology;
+  const auto rate = link_bandwidth(machine, ranks);
+  if (ranks == 1 || !rate) return;
+  if (rate < bandwidth(machine, Resource::link)) {
+    caveats.assumptions.push_back(
+        fmt::format("Each device sends at most {}: link.pair_bandwidth to each of {}.", display(*rate),
+                    count_of(ranks - 1, "peer")));
+  }
+  if (topology.domain && topology.domain->value == 2 && !topology.link_spans_hosts) {
+    caveats.assumptions.emplace_back(
+        "The cards are bridged in pairs; if yours are not, add --set link.domain=1.");
+  }
+}
+
 void note_capacity(Caveats& caveats, const Evaluation& evaluation) {
   const Capacity& capacity = evaluation.capacity;
   const Workload& workload = evaluation.workload;
@@ -114,14 +126,18 @@ void note_capacity(Caveats& caveats, const Evaluation& evaluation) {
     caveats.warnings.push_back(
         fmt::format("This does not fit: a device is {} short. The floors assume that it does.",
                     display(Bytes{} - spare(capacity))));
-  } else if (required(capacity) / capacity.total > 1 - usual_engine_reserve) {
+  } else if (is_tight(capacity)) {
     caveats.warnings.emplace_back(
         "This fits with under 10% to spare, and serving engines commonly reserve that much.");
   }
-  if (workload.batch * workload.input > prefill_chunk_tokens) {
-    caveats.assumptions.push_back(fmt::format(
-        "Prefill is priced as one pass. For capacity it runs in chunks of {} tokens, as engines run it.",
-        display(prefill_chunk_tokens)));
+  if (evaluation.program.is_eager) {
+    caveats.assumptions.emplace_back(
+        "Each kernel runs over the whole batch, as in eager code, so what passes between kernels counts "
+        "where it outgrows the caches.");
+  } else if (workload.batch * workload.input > prefill_chunk_tokens) {
+    caveats.assumptions.push_back(
+        fmt::format("For capacity, prefill runs in chunks of {} tokens, as engines run it.",
+                    display(prefill_chunk_tokens)));
   }
   caveats.left_out.emplace_back(
       "From capacity: the runtime's own context, workspaces, graphs and part-filled cache pages. "
@@ -140,6 +156,10 @@ Caveats caveats_for(const Model& model, const Storage& storage, bool weights_giv
     caveats.warnings.push_back(
         fmt::format("--weights {} replaces the checkpoint's {}: this is not that checkpoint's size.",
                     storage.weights.name, *model.quantization));
+  }
+  if (!model.defaults.empty()) {
+    caveats.warnings.push_back(fmt::format("The config leaves keys out, so these defaults of {} apply: {}.",
+                                           model.family, list_of(model.defaults, "and")));
   }
   if (!model.dtype && !weights_given) {
     caveats.warnings.emplace_back(
@@ -168,6 +188,7 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
   std::string latencies = "Launching " + count_of(kernel_count(program), "kernel");
   if (deployment.tensor_parallel > 1) {
     note_ranks(caveats, deployment);
+    note_scale_up(caveats, machine, totals.ranks_on_link);
     used.insert({"link.domain", "link.pair_bandwidth"});
     latencies += " and the latency of " + count_of(collective_count(program), "collective");
   }
