@@ -14,6 +14,9 @@ struct Format {
   Count block_bits = 0;
   Count row_bits = 0;
   Count tensor_bytes = 0;
+  Count column_bytes = 0;  ///< for each column, as in GPTQ's group index
+  Count tile_side = 1;     ///< with `tile_bytes` for each square of this side, as in block-scaled fp8
+  Count tile_bytes = 0;
 
   friend bool operator==(const Format&, const Format&) = default;
 };
@@ -38,6 +41,9 @@ inline constexpr Format nvfp4{
 /// Blocks of 32 with an 8-bit exponent.
 inline constexpr Format mxfp4{.name = "mxfp4", .block_elements = 32, .block_bits = (32 * 4) + 8};
 
+/// llama.cpp's activations: blocks of 32 with a 16-bit scale and sum, which are multiplied as int8.
+inline constexpr Format q8_1{.name = "q8_1", .block_elements = 32, .block_bits = (32 * 8) + 32};
+
 }  // namespace formats
 
 /// Bits in one row of `columns` elements.
@@ -49,9 +55,16 @@ constexpr double bits_per_element(const Format& format) {
   return static_cast<double>(format.block_bits) / static_cast<double>(format.block_elements);
 }
 
+/// What a matrix holds beyond its rows.
+inline Bytes shared_bytes(const Format& format, Count rows, Count columns) {
+  const WideCount tiles = WideCount{ceil_div(rows, format.tile_side)} * ceil_div(columns, format.tile_side);
+  return {
+      narrow(format.tensor_bytes + (WideCount{format.column_bytes} * columns) + (tiles * format.tile_bytes))};
+}
+
 inline Bytes stored_size(const Format& format, Count rows, Count columns) {
   const WideCount bits = WideCount{rows} * bits_per_row(format, columns);
-  return {narrow(ceil_div(bits, WideCount{8}) + format.tensor_bytes)};
+  return Bytes{narrow(ceil_div(bits, WideCount{8}))} + shared_bytes(format, rows, columns);
 }
 
 }  // namespace tierline

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <cstddef>
-
 #include "tierline/core/integer.hpp"
 
 /// The largest input that is answered. docs/commands.md lists these for users.
 namespace tierline::limits {
 
 inline constexpr int nesting = 256;
-inline constexpr std::size_t file_bytes = std::size_t{16} << 20U;
+inline constexpr Count file_bytes = Count{16} << 20U;
+inline constexpr Count header_bytes = Count{256} << 20U;  ///< of a GGUF or safetensors file
+inline constexpr Count tensors = 1'000'000;
 inline constexpr Count layers = 4096;
 inline constexpr Count tokens = Count{1} << 30U;  ///< in one sequence
 inline constexpr Count sequences = Count{1} << 20U;

@@ -30,7 +30,7 @@ std::string read_bytes(std::FILE* file) {
   std::array<char, 65536> buffer{};
   while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0) {
     bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
-    if (bytes.size() > limits::file_bytes) {
+    if (std::ssize(bytes) > limits::file_bytes) {
       throw InputError(fmt::format("the file is over the limit of {} MiB", limits::file_bytes >> 20U),
                        "check that it is the right file");
     }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "tierline/io/source.hpp"
+#include "tierline/model/model.hpp"
+
+namespace tierline {
+
+/// Reads `config`, a config.json under any name, with how its weights are quantized: as it declares, or as a
+/// sidecar file in `folder` does. `stem` is the config's file name less ".json". The caller names the model.
+Model read_checkpoint_config(const Document& config, const Folder& folder,
+                             const std::string& stem = "config");
+
+/// Adds what the headers of the folder's safetensors files say, if it has any or an index of them.
+void add_safetensors(Model& model, const Folder& folder);
+
+}  // namespace tierline
