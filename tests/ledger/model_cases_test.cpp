@@ -1,6 +1,6 @@
 // Whole models, against figures worked by hand from their shapes. A-numbers name the cases.
 #include "support/deployments.hpp"
-#include "tierline/ledger/residency.hpp"
+#include "tierline/program/residency.hpp"
 #include "tierline/study/turning_points.hpp"
 #include "tierline/study/working_sets.hpp"
 
@@ -71,7 +71,7 @@ TEST(Models, A13OnlyBandwidthMovesADecodeFloor) {
 TEST(Models, A14OneLayersCacheAgainstL2) {
   const auto layer_cache = [](Count heads, Count tokens) {
     Deployment deployment = deploy("llama-2-7b", "h100-sxm", {1, tokens, 1});
-    deployment.model.groups[0].mixer = AttentionMixer{heads, heads, 128};
+    deployment.model.groups[0].layer.mixer = AttentionMixer{heads, heads, 128};
     const auto sets = working_sets(evaluate(deployment));
     const Bytes size = std::ranges::find(sets, "layer_kv", &WorkingSet::id)->size;
     return std::pair(size.value, *fits_in(size, deployment.machine, l2));
@@ -126,7 +126,7 @@ TEST(Models, ASlidingWindowCapsCacheTrafficAndAttention) {
 
 TEST(Models, TensorParallelismSendsTwoAllReducesALayer) {
   const Evaluation eight = evaluate(deploy("llama-3.1-70b", "h100-sxm", {1, 1, 2}, 8));
-  const Traffic layers = group(eight, Grouping::op, "attention_all_reduce").compulsory[link] +
+  const Traffic layers = group(eight, Grouping::op, "mixer_all_reduce").compulsory[link] +
                          group(eight, Grouping::op, "mlp_all_reduce").compulsory[link];
   EXPECT_EQ(layers.value, 4'587'520);
   EXPECT_EQ(decode(eight).totals.compulsory[link].value, 4'587'520 + 28'672 + 224'448);  // embedding, logits

@@ -1,7 +1,7 @@
 #include "support/deployments.hpp"
-#include "tierline/ledger/residency.hpp"
 #include "tierline/lower/sharding.hpp"
 #include "tierline/model/load.hpp"
+#include "tierline/program/residency.hpp"
 
 namespace tierline::test {
 namespace {
@@ -71,8 +71,8 @@ TEST(Numerics, WeightsUseTheFastestPeakThatTheyCan) {
 }
 
 TEST(Numerics, ActivationsAreQuantizedOnlyWhereThatIsComputed) {
-  EXPECT_EQ(numerics_on(device("h100-sxm"), "fp8").quantized_inputs, formats::fp8);
-  EXPECT_EQ(numerics_on(device("a100-sxm-80"), "fp8").quantized_inputs, std::nullopt);
+  EXPECT_EQ(numerics_on(device("h100-sxm"), "fp8").matrices.inputs, formats::fp8);
+  EXPECT_EQ(numerics_on(device("a100-sxm-80"), "fp8").matrices.inputs, std::nullopt);
   EXPECT_EQ(in_words(numerics_on(device("a100-sxm-80"), "bf16", "fp8").attention), "converted to bf16");
   EXPECT_EQ(in_words(numerics_on(device("h100-sxm"), "bf16", "int8").attention), "converted to bf16");
 }

@@ -1,7 +1,7 @@
 #include "support/deployments.hpp"
-#include "tierline/ledger/residency.hpp"
 #include "tierline/model/load.hpp"
 #include "tierline/model/read_config.hpp"
+#include "tierline/program/residency.hpp"
 
 namespace tierline::test {
 namespace {
@@ -139,7 +139,7 @@ TEST(Checkpoints, AreNamedAfterTheirFolderAndGoBeforePresets) {
 TEST(Checkpoints, ASidecarMarksThemQuantized) {
   const Scratch scratch;
   write_file("tiny/config.json", config("llama"));
-  EXPECT_EQ(load_model("tiny").quantization, std::nullopt);
+  EXPECT_EQ(load_model("tiny").stored_as.has_value(), false);
   write_file("tiny/hf_quant_config.json", "{}");
   EXPECT_THAT(REFUSAL(lowered(load_model("tiny"))), HasSubstr("hf_quant_config.json"));
 }

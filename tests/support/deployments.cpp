@@ -17,8 +17,8 @@ Model random_model(Random& random) {
                        .head_dim = 16 * random.between(1, 16),
                        .qkv_bias = random.coin(),
                        .output_bias = random.coin(),
-                       .qk_norm = random.coin()};
-  const GatedMlp mlp{.width = 24 * random.scale(11), .bias = random.coin()};
+                       .qk_norm = random.coin() ? QkNorm::per_head : QkNorm::none};
+  const Mlp mlp{.width = 24 * random.scale(11), .bias = random.coin()};
   Model model{.name = "random",
               .hidden = 8 * random.scale(11),
               .vocabulary = random.scale(18),
@@ -26,7 +26,7 @@ Model random_model(Random& random) {
               .dtype = random.coin() ? formats::bf16 : formats::fp16};
   for (Count groups = random.between(1, 2); groups > 0; --groups) {
     mixer.window = random.coin() ? std::optional(random.scale(13)) : std::nullopt;
-    model.groups.push_back({mixer, mlp, std::vector<Count>(random.scale(6))});
+    model.groups.push_back({{mixer, mlp}, std::vector<Count>(random.scale(6))});
   }
   return model;
 }
@@ -62,8 +62,8 @@ Deployment random_deployment(Random& random) {
 Program program_of(const Deployment& deployment) { return lower(deployment.model, plan_for(deployment)); }
 
 Numerics numerics_on(const Machine& machine, std::string_view weights, std::string_view kv) {
-  return choose_numerics(choose_storage(std::nullopt, parse_weight_scheme(weights), parse_kv_format(kv)),
-                         machine);
+  return choose_numerics(
+      choose_storage(Model{.hidden = 4096}, parse_weight_scheme(weights), parse_kv_format(kv)), machine);
 }
 
 }  // namespace tierline::test

@@ -10,7 +10,7 @@
 namespace tierline::cli {
 namespace {
 
-constexpr const char* model_help = "A preset from `tierline model`, a config.json or its folder";
+constexpr const char* model_help = "A preset, a config.json, a checkpoint folder, a GGUF or a Hub id";
 
 Deployment read_deployment(const Arguments& arguments) {
   const Workload usual;
@@ -25,6 +25,7 @@ Deployment read_deployment(const Arguments& arguments) {
           .fusion = read_fusion(arguments),
           .attention = read_attention(arguments),
           .overlap = read_overlap(arguments),
+          .routing = read_routing(arguments),
           .headroom = arguments.parsed("--headroom", parse_share).value_or(0)};
 }
 
@@ -67,6 +68,7 @@ Command explain_command() {
                          {"--network", "RATE", "Between hosts, a device (default: usual for its class)"},
                          set_flag(),
                          {"--headroom", "SHARE", "Capacity to hold back, as 0.1 or 10% (default: 0)"},
+                         routing_flag(),
                          attention_flag(),
                          fusion_flag(),
                          overlap_flag(),

@@ -55,7 +55,7 @@ struct Reader {
   /// For operators without weights, --weights is the type of the activations.
   [[nodiscard]] Format activations() const {
     const Storage& storage = question.numerics.storage;
-    if (storage.weights.matrices == storage.plain) return storage.plain;
+    if (storage.matrices.format == storage.plain) return storage.plain;
     throw InputError(
         fmt::format("--weights {}: this operator has no matrix to quantize", storage.weights.name),
         "use fp32, bf16 or fp16");
@@ -98,6 +98,20 @@ SingleOperator read_attention_operator(const Reader& read) {
                   display(shape.batch), display(shape.queries), display(shape.context), shape.heads,
                   shape.kv_heads, shape.head_dim, read.activations().name, numerics.storage.kv.name);
   return lower_attention(shape, numerics, kernel, read.schedule(attention_schedule, shape.context));
+}
+
+SingleOperator read_moe(const Reader& read) {
+  const MoeShape shape{read.count("--tokens"), read.count("--hidden"), read.count("--intermediate"),
+                       read.count("--experts", 1, limits::devices), read.count("--top-k")};
+  const Plan plan{.numerics = read.question.numerics,
+                  .tensor_parallel = read.count("--tp", 1, limits::devices),
+                  .routing = read_routing(read.arguments)};
+  read.record("--routing", name_of(plan.routing));
+  read.question.description = fmt::format(
+      "{} through {} of {} experts, {} x {} ({}){}", count_of(shape.tokens, "token"), shape.top_k,
+      shape.experts, display(shape.hidden), display(shape.intermediate), plan.numerics.storage.weights.name,
+      plan.tensor_parallel > 1 ? fmt::format(", one of {} ranks,", plan.tensor_parallel) : "");
+  return lower_moe(shape, plan);
 }
 
 SingleOperator read_elementwise(const Reader& read) {
@@ -145,7 +159,10 @@ Command op_command(const std::string& name, std::string summary, std::vector<Par
                               .machine = read_machine(arguments, arguments.text("--device")),
                               .overlap = read_overlap(arguments),
                               .breakdown = read_breakdown(arguments, Grouping::tensor)};
-    const Storage storage = choose_storage(std::nullopt, read_weights(arguments), read_kv(arguments));
+    // How llama.cpp stores a matrix depends on the length of its rows.
+    const Model alone{
+        .hidden = arguments.count(arguments.has("--k") ? "--k" : "--hidden", limits::width).value_or(1)};
+    const Storage storage = choose_storage(alone, read_weights(arguments), read_kv(arguments));
     question.numerics = choose_numerics(storage, question.machine);
     add_field(question.inputs, "weights", "", std::string(storage.weights.name));
     question.op = read(Reader{arguments, question});
@@ -189,6 +206,13 @@ std::vector<Command> op_commands() {
                   splits_flag()},
                  "--batch 32 --queries 1 --context 8k --heads 32 --kv-heads 8 --head-dim 128",
                  read_attention_operator),
+      op_command(
+          "moe", "One layer's routed experts",
+          {required("--tokens", "Tokens in the step"), required("--hidden", "Width of a token"),
+           required("--intermediate", "Width of a gated expert"),
+           required("--experts", "Experts in the layer"), required("--top-k", "Experts for each token"),
+           weights_flag("bf16"), tp_flag(), routing_flag()},
+          "--tokens 32 --hidden 2048 --intermediate 768 --experts 128 --top-k 8", read_moe),
       op_command("elementwise", "Element-wise operators, alone or in a chain",
                  matrix_flags({{"--inputs", "N", "Tensors that the first one reads (default: 2)"},
                                {"--chain", "N", "Operators, each feeding the next (default: 1)"},

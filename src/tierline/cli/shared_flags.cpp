@@ -1,7 +1,6 @@
 #include "tierline/cli/shared_flags.hpp"
 
 #include <fmt/core.h>
-#include <fmt/ranges.h>
 
 #include "tierline/core/limits.hpp"
 #include "tierline/machine/catalogue.hpp"
@@ -33,8 +32,7 @@ Machine read_machine(const Arguments& arguments, const std::string& reference) {
 
 Parameter weights_flag(std::string_view fallback) {
   return {"--weights", "FORMAT",
-          fmt::format("{} (default: {})", fmt::join(names_in(weight_schemes(), &WeightScheme::name), " "),
-                      fallback)};
+          fmt::format("bf16 fp8 w8a8 int4 nvfp4 mxfp4 q8_0 q4_k_m ... (default: {})", fallback)};
 }
 
 std::optional<WeightScheme> read_weights(const Arguments& arguments) {
@@ -42,9 +40,7 @@ std::optional<WeightScheme> read_weights(const Arguments& arguments) {
 }
 
 Parameter kv_flag() {
-  return {
-      "--kv", "FORMAT",
-      fmt::format("The cache: {} (default: 16 bits)", fmt::join(names_in(kv_formats(), &Format::name), " "))};
+  return {"--kv", "FORMAT", "The cache: bf16 fp8 int8 q8_0 ... (default: the model's, or 16 bits)"};
 }
 
 std::optional<Format> read_kv(const Arguments& arguments) {
@@ -61,6 +57,14 @@ Parameter attention_flag() {
 
 AttentionKernel read_attention(const Arguments& arguments) {
   return arguments.choice<AttentionKernel>("--attention").value_or(AttentionKernel::flash);
+}
+
+Parameter routing_flag() {
+  return {"--routing", "ROUTING", "Over experts: uniform, balanced or power-law:A (default: uniform)"};
+}
+
+Routing read_routing(const Arguments& arguments) {
+  return arguments.parsed("--routing", parse_routing).value_or(Routing{});
 }
 
 Parameter fusion_flag() {

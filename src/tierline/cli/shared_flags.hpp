@@ -23,6 +23,9 @@ Count read_tp(const Arguments& arguments);
 Parameter attention_flag();
 AttentionKernel read_attention(const Arguments& arguments);
 
+Parameter routing_flag();
+Routing read_routing(const Arguments& arguments);
+
 Parameter fusion_flag();
 Fusion read_fusion(const Arguments& arguments);
 

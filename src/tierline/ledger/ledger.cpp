@@ -42,11 +42,14 @@ struct Footprint {
   Traffic lasting;      ///< comes from before the step, or must outlive it
 };
 
-Footprint footprint_of(const Tensor& tensor, const Operand& operand, const Step& step) {
+Footprint footprint_of(const Tensor& tensor, const Operand& operand, OperatorId op, const Step& step) {
   double rows = evaluate(operand.rows, step);
-  // A gather of more tokens than the table has rows repeats some.
-  if (tensor.rows.axis == Axis::fixed) rows = std::min(rows, evaluate(tensor.rows, step));
-  const Traffic touched = traffic_of(tensor, rows);
+  // A gather of more rows than there are repeats some.
+  if (tensor.rows.axis == Axis::fixed || operand.rows.factor > tensor.rows.factor)
+    rows = std::min(rows, evaluate(tensor.rows, step));
+  const Traffic touched = traffic_of(tensor, rows * experts_read(tensor, step));
+  // A state is read before its own operator rewrites it.
+  if (tensor.producer == op && operand.direction == Direction::read) return {touched, {}, touched};
   if (!tensor.producer) return {touched, {}, touched};
   if (tensor.lifetime == Lifetime::transient) return {touched, touched, {}};
   if (operand.direction == Direction::read) {
@@ -86,7 +89,7 @@ struct OperatorPricing {
   }
 
   [[nodiscard]] Traffic size_of(const Operand& operand) const {
-    return footprint_of(program.tensors[operand.tensor], operand, step).touched;
+    return footprint_of(program.tensors[operand.tensor], operand, id, step).touched;
   }
 
   void add_memory_rows(std::span<const Boundary> boundaries) const {
@@ -96,7 +99,7 @@ struct OperatorPricing {
 
     for (const Operand& operand : op.operands) {
       const Tensor& tensor = program.tensors[operand.tensor];
-      const Footprint bytes = footprint_of(tensor, operand, step);
+      const Footprint bytes = footprint_of(tensor, operand, id, step);
       for (std::size_t i = 0; i < boundaries.size(); ++i) {
         const Boundary& boundary = boundaries[i];
         // Fusion spares an operand every boundary but the last, between registers and arithmetic.

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
-#include <utility>
+#include <vector>
 
 namespace tierline {
 namespace {
@@ -25,13 +24,17 @@ bool is_straight(const Phase& first, const Phase& middle, const Phase& last, dou
          });
 }
 
-/// The cached lengths from which a sliding window is full.
-std::set<Count> window_edges(const Program& program) {
-  std::set<Count> edges;
-  for (const Tensor& tensor : program.tensors) {
-    if (tensor.rows.window != no_window) edges.insert(tensor.rows.window - 1);
+/// The first cached length after `cached` at which a window is full or a chunk starts afresh.
+Count next_window_edge(const Program& program, Count cached) {
+  Count edge = max_count;
+  for (const Operator& op : program.operators) {
+    const auto* attention = std::get_if<Attention>(&op.operation);
+    if (attention == nullptr || attention->window == no_window) continue;
+    const Count window = attention->window;
+    const Count next = attention->reach == Reach::chunked ? ((cached / window) + 1) * window : window - 1;
+    if (next > cached) edge = std::min(edge, next);
   }
-  return edges;
+  return edge;
 }
 
 /// Cached lengths from `first` to `last`, both included.
@@ -62,10 +65,10 @@ Phase price_decode(const Program& program, const DecodeRun& run, const Machine& 
   const auto step_at = [&](Count cached) {
     return price_phase(program, decode_step(run.sequences, cached), machine, overlap);
   };
-  std::vector<Span> pending{{run.cached_tokens, run.cached_tokens + run.steps - 1}};
-  for (const Count edge : window_edges(program)) {
-    Span& tail = pending.back();
-    if (edge > tail.first && edge <= tail.last) pending.push_back({edge, std::exchange(tail.last, edge - 1)});
+  std::vector<Span> pending;
+  const Count end = run.cached_tokens + run.steps;
+  for (Count first = run.cached_tokens; first < end; first = pending.back().last + 1) {
+    pending.push_back({first, std::min(next_window_edge(program, first), end) - 1});
   }
 
   Phase sum;

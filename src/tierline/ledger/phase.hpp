@@ -24,7 +24,7 @@ struct DecodeRun {
   Count steps = 1;
 };
 
-/// The exact sum of the run's steps, in time that grows with the logarithm of their number.
+/// The exact sum of the run's steps. It prices a few of them for each change of limit or edge of a window.
 Phase price_decode(const Program& program, const DecodeRun& run, const Machine& machine, Overlap overlap);
 
 }  // namespace tierline

@@ -33,24 +33,23 @@ Crossings matmul_crossings(const Program& program, const Operator& op, const Ste
   const Tensor& right = program.tensors[op.operands[1].tensor];
   const double m = evaluate(op.operands[0].rows, step);
   const double n = evaluate(op.operands[1].rows, step);
+  const double experts = experts_read(right, step);
   const Tile tile = tile_at(op.schedule, boundary.resource);
-  const double left_passes = std::ceil(n / static_cast<double>(tile.columns));
-  const double right_passes = std::ceil(m / static_cast<double>(tile.rows));
-  const double writes = result_writes(op.schedule, boundary);
-  const Traffic cache = boundary.cache;
-  if (cache.value == 0) return {m * left_passes, n * right_passes, writes};
-
-  const Traffic left_size = traffic_of(left, m);
-  const Traffic right_size = traffic_of(right, n);
-  const double left_panels = std::ceil(left_size / cache);
-  const double right_panels = std::ceil(right_size / cache);
-  const auto cheaper = [&](const Crossings& a, const Crossings& b) {
-    return traffic_of(left, a.left_rows) + traffic_of(right, a.right_rows) <
-           traffic_of(left, b.left_rows) + traffic_of(right, b.right_rows);
+  const auto passes = [&](double over_left, double over_right) {
+    return Crossings{m * over_left, n * experts * over_right, result_writes(op.schedule, boundary)};
   };
-  return std::min({Crossings{m, n * left_panels, writes}, Crossings{m * right_panels, n, writes},
-                   Crossings{m * left_passes, n * right_passes, writes}},
-                  cheaper);
+  // Each expert is a product of its own, with the mean number of rows.
+  const double rows = m > 0 ? m / experts : 0;
+  const Crossings tiled = passes(std::ceil(n / static_cast<double>(tile.columns)),
+                                 std::ceil(rows / static_cast<double>(tile.rows)));
+  if (boundary.cache.value == 0) return tiled;
+
+  const auto cost = [&](const Crossings& way) {
+    return (traffic_of(left, way.left_rows) + traffic_of(right, way.right_rows)).value;
+  };
+  return std::ranges::min({passes(1, std::ceil(traffic_of(left, rows) / boundary.cache)),
+                           passes(std::ceil(traffic_of(right, n) / boundary.cache), 1), tiled},
+                          {}, cost);
 }
 
 /// Queries stay in a tile while keys and values stream past. A cache serves those rereads if it holds one KV
@@ -68,9 +67,9 @@ Crossings attention_crossings(const Program& program, const Operator& op, const 
   for (const SequenceGroup& group : step.groups) {
     double keys = keys_loaded(attention, group, tile_rows);
     if (cache.value > 0) {
-      const auto context = static_cast<double>(visible_cache(group, attention.window) + group.new_tokens);
-      const bool streams =
-          attention.stage == Attention::Stage::flash && pair_of_one_head(op.operands[1], context) > cache;
+      const auto context =
+          static_cast<double>(visible_cache(group, attention.window, attention.reach) + group.new_tokens);
+      const bool streams = !is_naive(attention) && pair_of_one_head(op.operands[1], context) > cache;
       const Traffic queries = pair_of_one_head(op.operands[0], static_cast<double>(group.new_tokens));
       keys = std::min(keys, context * (streams ? std::ceil(queries / cache) : 1));
     }

@@ -26,9 +26,11 @@ WorkRow matmul_work(const Program& program, const Operator& op, const Matmul& ma
   const double n = evaluate(op.operands[1].rows, step);
   const auto k = static_cast<double>(program.tensors[op.operands[1].tensor].columns);
   const Schedule& schedule = op.schedule;
-  const double padded_outputs = padded(m, schedule.block.rows, schedule.instruction.rows) *
-                                padded(n, schedule.block.columns, schedule.instruction.columns);
-  const double converted = (matmul.converts_left ? m * k : 0) + (matmul.converts_right ? n * k : 0);
+  const double experts = experts_read(program.tensors[op.operands[1].tensor], step);
+  const double padded_rows =
+      m > 0 ? std::max(m, experts * padded(m / experts, schedule.block.rows, schedule.instruction.rows)) : 0;
+  const double padded_outputs = padded_rows * padded(n, schedule.block.columns, schedule.instruction.columns);
+  const double converted = (matmul.converts_left ? m * k : 0) + (matmul.converts_right ? experts * n * k : 0);
   const bool has_bias = op.operands.size() > 3;
   return {.precision = matmul.precision,
           .matrix = {2 * m * n * k},
@@ -36,28 +38,56 @@ WorkRow matmul_work(const Program& program, const Operator& op, const Matmul& ma
           .vector = {(converted * vector_flops::convert) + (has_bias ? m * n * vector_flops::add : 0)}};
 }
 
-/// A pair costs a dot product for its score, and as much again to weigh its value.
+/// What one head does with `pairs` of one sequence: a dot product for each score, and another to weigh each
+/// value.
+double head_flops(const Attention& attention, const SequenceGroup& group, double pairs) {
+  using enum Attention::Stage;
+  const auto with_heads = [&](Count key_dim, Count value_dim) {
+    const bool has_values = attention.stage == flash || attention.stage == values;
+    return 2 * pairs *
+           static_cast<double>((attention.stage == values ? 0 : key_dim) + (has_values ? value_dim : 0));
+  };
+  if (!attention.latent) return with_heads(attention.head_dim, attention.head_dim);
+
+  // New tokens are expanded by an operator of their own, so expanding costs only the cached ones more. Naive
+  // attention shares that between its two products.
+  const LatentForm& form = *attention.latent;
+  const double as_cached = with_heads(attention.head_dim, form.latent);
+  if (group.new_tokens == 1) return as_cached;
+  const auto cached = static_cast<double>(visible_cache(group, attention.window, attention.reach));
+  const double expanding =
+      (is_naive(attention) ? 1 : 2) * cached * static_cast<double>(form.latent * form.expanded);
+  return std::min(as_cached, with_heads(form.key_dim, form.value_dim) + expanding);
+}
+
 WorkRow attention_work(const Program& program, const Operator& op, const Attention& attention,
                        const Step& step) {
-  double pairs = 0;
-  double computed_pairs = 0;
+  const bool is_flash = attention.stage == Attention::Stage::flash;
   const Count tile = op.schedule.block.rows;
+  WorkRow work{.precision = attention.precision};
   for (const SequenceGroup& group : step.groups) {
-    const auto sequences = static_cast<double>(group.sequences);
+    const double heads = static_cast<double>(group.sequences) * static_cast<double>(attention.heads);
+    const double pairs = attended_pairs(attention, group);
     const double rows = padded(static_cast<double>(queries_per_tile(attention, group, tile)), tile,
                                op.schedule.instruction.rows);
-    pairs += sequences * static_cast<double>(attention.heads) * attended_pairs(attention, group);
-    computed_pairs +=
-        sequences * static_cast<double>(attention.kv_heads) * rows * keys_loaded(attention, group, tile);
+    const double computed_pairs = rows * keys_loaded(attention, group, tile) *
+                                  static_cast<double>(attention.kv_heads) /
+                                  static_cast<double>(attention.heads);
+    work.matrix.value += heads * head_flops(attention, group, pairs);
+    work.scheduled_matrix.value += heads * head_flops(attention, group, computed_pairs);
+    if (is_flash) work.vector.value += heads * pairs * vector_flops::softmax;
   }
-  const bool is_flash = attention.stage == Attention::Stage::flash;
-  const double products = is_flash ? 2 : 1;
-  const double flops_per_pair = products * 2 * static_cast<double>(attention.head_dim);
-  const double converted = attention.converts_cache ? products * elements(program, op.operands[1], step) : 0;
-  return {.precision = attention.precision,
-          .matrix = {pairs * flops_per_pair},
-          .scheduled_matrix = {computed_pairs * flops_per_pair},
-          .vector = {(converted * vector_flops::convert) + (is_flash ? pairs * vector_flops::softmax : 0)}};
+  for (const Operand& operand : op.operands) {
+    if (attention.converts_cache && operand.side == Side::right)
+      work.vector.value += elements(program, operand, step) * vector_flops::convert;
+  }
+  return work;
+}
+
+WorkRow recurrence_work(const Recurrence& recurrence, const Step& step) {
+  const Flops work{evaluate({Axis::tokens, recurrence.flops_per_token}, step)};
+  if (!recurrence.precision) return {.vector = work};
+  return {.precision = *recurrence.precision, .matrix = work, .scheduled_matrix = work};
 }
 
 }  // namespace
@@ -67,6 +97,7 @@ WorkRow work_of(const Program& program, const Operator& op, const Step& step) {
       Overloaded{
           [&](const Matmul& matmul) { return matmul_work(program, op, matmul, step); },
           [&](const Attention& attention) { return attention_work(program, op, attention, step); },
+          [&](const Recurrence& recurrence) { return recurrence_work(recurrence, step); },
           [&](const Streaming& streaming) {
             const auto flops = static_cast<double>(streaming.flops_per_element);
             return WorkRow{.vector = {flops * elements(program, op.operands[0], step)}};

@@ -1,101 +1,102 @@
 #include "tierline/lower/layer.hpp"
 
+#include <algorithm>
+
+#include "tierline/core/overloaded.hpp"
+#include "tierline/lower/branches.hpp"
 #include "tierline/lower/sharding.hpp"
 
 namespace tierline {
 namespace {
 
-/// Appends `entries` to a cache of their own, which it returns.
-TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries, Count window) {
-  ProgramBuilder& builder = lowering.builder;
-  const TensorId cache = builder.add(Tensor{.name = name,
-                                            .rows = {.axis = Axis::retained, .window = window},
-                                            .columns = builder[entries].columns,
-                                            .format = lowering.plan.numerics.storage.kv,
-                                            .role = Role::kv_cache,
-                                            .lifetime = Lifetime::request,
-                                            .sharding = builder[entries].sharding});
-  const bool converts = builder[cache].format != builder[entries].format;
-  builder.add(Operator{.name = "cache_append",
-                       .operation = Streaming{converts ? vector_flops::convert : 0},
-                       .operands = {read_of(builder, entries), {cache, Direction::write, per_token}}});
-  return cache;
+template <class Half>
+TensorId add_half(Lowering& lowering, const Half& half, TensorId input) {
+  return std::visit(Overloaded{[&](Absent) { return input; },
+                               [&](const auto& part) { return add_branch(lowering, part, input); }},
+                    half);
 }
 
-// A branch takes the normalized stream, and returns this rank's share of what is added to the stream.
+TensorId add_stream_norm(Lowering& lowering, const std::string& name, TensorId input) {
+  lowering.builder.start_kernel();
+  return add_norm(lowering, name, input, lowering.model.hidden);
+}
 
-TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId input, Count hidden) {
-  ProgramBuilder& builder = lowering.builder;
-  builder.start_kernel();
-  const auto project = [&](const char* name, Count heads) {
-    return add_projection(lowering, name, input, {.outputs = heads * mixer.head_dim, .bias = mixer.qkv_bias});
-  };
-  TensorId queries = project("q_proj", mixer.heads);
-  TensorId keys = project("k_proj", mixer.kv_heads);
-  const TensorId values = project("v_proj", mixer.kv_heads);
+/// The addition ends the last kernel.
+TensorId add_to_stream(Lowering& lowering, const std::string& name, TensorId stream, TensorId update) {
+  return add_streaming(lowering.builder, name + "_residual", {stream, update}, vector_flops::add);
+}
 
-  builder.start_kernel();
-  if (mixer.qk_norm) {
-    queries = add_norm(lowering, "q_norm", queries, mixer.head_dim);
-    keys = add_norm(lowering, "k_norm", keys, mixer.head_dim);
+template <class Half>
+TensorId add_in_turn(Lowering& lowering, const std::string& name, const Half& half, TensorId stream) {
+  if (std::holds_alternative<Absent>(half)) return stream;
+  const Wiring wiring = lowering.model.wiring;
+  lowering.builder.start_kernel();
+  const TensorId input =
+      wiring == Wiring::norm_after ? stream : add_stream_norm(lowering, name + "_norm", stream);
+  TensorId update = add_all_reduce(lowering, name + "_all_reduce", add_half(lowering, half, input));
+  if (wiring != Wiring::norm_before) update = add_stream_norm(lowering, name + "_output_norm", update);
+  return add_to_stream(lowering, name, stream, update);
+}
+
+/// The two halves are added before the ranks are, so one all-reduce serves both.
+TensorId add_in_parallel(Lowering& lowering, const Layer& layer, TensorId stream) {
+  TensorId input = add_stream_norm(lowering, "mixer_norm", stream);
+  const TensorId mixed = add_half(lowering, layer.mixer, input);
+  lowering.builder.start_kernel();
+  if (lowering.model.wiring == Wiring::parallel) input = add_stream_norm(lowering, "mlp_norm", stream);
+  const TensorId transformed = add_half(lowering, layer.feed_forward, input);
+  const TensorId both =
+      add_streaming(lowering.builder, "branch_sum", {mixed, transformed}, vector_flops::add);
+  return add_to_stream(lowering, "layer", stream, add_all_reduce(lowering, "layer_all_reduce", both));
+}
+
+TensorId add_block(Lowering& lowering, const LayerGroup& group, TensorId stream) {
+  lowering.builder.start_block({.repeats = std::ssize(group.indices), .is_layer = true});
+  lowering.layer = group.indices.front();
+  const Layer layer = shard(group.layer, lowering.plan.tensor_parallel);
+  if (lowering.model.wiring >= Wiring::parallel) return add_in_parallel(lowering, layer, stream);
+  const TensorId mixed = add_in_turn(lowering, "mixer", layer.mixer, stream);
+  return add_in_turn(lowering, "mlp", layer.feed_forward, mixed);
+}
+
+/// Splits `group` where its layers store their weights differently, as llama.cpp's mixes do.
+std::vector<LayerGroup> split_by_encoding(const Lowering& lowering, const LayerGroup& group) {
+  Lowering trial{lowering.model, lowering.plan};
+  add_block(trial, group, add_stream_input(trial));
+
+  std::vector<LayerGroup> parts;
+  std::vector<std::vector<Encoding>> encodings_of_part;
+  std::vector<Encoding> encodings;
+  for (const Count index : group.indices) {
+    encodings.clear();
+    for (WeightSite site : trial.sites) {
+      site.layer = index;
+      encodings.push_back(encoding_of(lowering.plan.numerics.storage, lowering.model, site));
+    }
+    const auto part = std::ranges::find(encodings_of_part, encodings) - encodings_of_part.begin();
+    if (part == std::ssize(parts)) {
+      parts.push_back({group.layer, {}});
+      encodings_of_part.push_back(encodings);
+    }
+    parts[part].indices.push_back(index);
   }
-  queries = add_streaming(builder, "q_rope", {queries}, vector_flops::rope);
-  keys = add_streaming(builder, "k_rope", {keys}, vector_flops::rope);
-  const Count window = mixer.window.value_or(no_window);
-  const std::string prefix = mixer.window ? "window_" : "";
-  const AttentionInputs inputs{queries, add_cache(lowering, prefix + "k_cache", keys, window),
-                               add_cache(lowering, prefix + "v_cache", values, window)};
-
-  const Arithmetic& arithmetic = lowering.plan.numerics.attention;
-  const Attention attention{.heads = mixer.heads,
-                            .kv_heads = mixer.kv_heads,
-                            .head_dim = mixer.head_dim,
-                            .window = window,
-                            .precision = arithmetic.precision,
-                            .converts_cache = arithmetic.converts};
-  const TensorId mixed =
-      add_matmul_input(lowering, add_attention(builder, inputs, attention, lowering.plan.attention));
-
-  builder.start_kernel();
-  return add_projection(lowering, "o_proj", mixed, {hidden, Sharding::columns, mixer.output_bias});
-}
-
-TensorId add_branch(Lowering& lowering, const GatedMlp& mlp, TensorId input, Count hidden) {
-  ProgramBuilder& builder = lowering.builder;
-  builder.start_kernel();
-  const TensorId gate =
-      add_projection(lowering, "gate_proj", input, {.outputs = mlp.width, .bias = mlp.bias});
-  const TensorId up = add_projection(lowering, "up_proj", input, {.outputs = mlp.width, .bias = mlp.bias});
-  const TensorId gated = add_matmul_input(
-      lowering, add_streaming(builder, "activation", {gate, up}, vector_flops::gated_activation));
-
-  builder.start_kernel();
-  return add_projection(lowering, "down_proj", gated, {hidden, Sharding::columns, mlp.bias});
-}
-
-/// stream + branch(norm(stream)), summed over the ranks. The addition ends the branch's last kernel.
-template <class Branch>
-TensorId add_residual_branch(Lowering& lowering, const std::string& name, const Branch& branch,
-                             TensorId stream) {
-  ProgramBuilder& builder = lowering.builder;
-  const Count hidden = builder[stream].columns;
-  builder.start_kernel();
-  const TensorId input = add_matmul_input(lowering, add_norm(lowering, name + "_norm", stream, hidden));
-  const TensorId partial = std::visit(
-      [&](const auto& whole) {
-        return add_branch(lowering, shard(whole, lowering.plan.tensor_parallel), input, hidden);
-      },
-      branch);
-  const TensorId update = add_all_reduce(lowering, name + "_all_reduce", partial);
-  return add_streaming(builder, name + "_residual", {stream, update}, vector_flops::add);
+  return parts;
 }
 
 }  // namespace
 
+TensorId add_stream_input(Lowering& lowering) {
+  return lowering.builder.add(Tensor{.name = "input",
+                                     .rows = per_token,
+                                     .columns = lowering.model.hidden,
+                                     .format = lowering.plan.numerics.storage.plain,
+                                     .lifetime = Lifetime::step});
+}
+
 TensorId add_layers(Lowering& lowering, const LayerGroup& group, TensorId input) {
-  lowering.builder.start_block({.repeats = std::ssize(group.layers), .is_layer = true});
-  const TensorId mixed = add_residual_branch(lowering, "attention", group.mixer, input);
-  return add_residual_branch(lowering, "mlp", group.feed_forward, mixed);
+  for (const LayerGroup& part : split_by_encoding(lowering, group)) input = add_block(lowering, part, input);
+  lowering.layer = 0;
+  return input;
 }
 
 }  // namespace tierline

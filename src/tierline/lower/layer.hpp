@@ -4,7 +4,10 @@
 
 namespace tierline {
 
-/// Adds a block for `group` that takes the residual stream `input`, and returns the stream after it.
+/// A residual stream that comes from outside the program.
+TensorId add_stream_input(Lowering& lowering);
+
+/// Adds the blocks for `group`, which take the residual stream `input`, and returns the stream after them.
 TensorId add_layers(Lowering& lowering, const LayerGroup& group, TensorId input);
 
 }  // namespace tierline

@@ -3,52 +3,90 @@
 #include <utility>
 
 namespace tierline {
+namespace {
+
+WeightSite site_of(const Lowering& lowering, WeightKind kind, Count columns, Sharding sharding) {
+  return {kind, lowering.layer,
+          sharding == Sharding::columns ? columns * lowering.plan.tensor_parallel : columns};
+}
+
+Encoding encoding_at(const Lowering& lowering, const WeightSite& site) {
+  return encoding_of(lowering.plan.numerics.storage, lowering.model, site);
+}
+
+}  // namespace
 
 Sharding split(const Lowering& lowering, Sharding sharding) {
   return lowering.plan.tensor_parallel > 1 ? sharding : Sharding::replicated;
 }
 
-TensorId add_plain_weight(Lowering& lowering, std::string name, Count rows, Count columns,
-                          Sharding sharding) {
+TensorId add_weight(Lowering& lowering, std::string name, const WeightShape& shape) {
+  const WeightSite site = site_of(lowering, shape.kind, shape.columns, shape.sharding);
+  lowering.sites.push_back(site);
   return lowering.builder.add(Tensor{.name = std::move(name),
-                                     .rows = fixed(rows),
-                                     .columns = columns,
-                                     .format = lowering.plan.numerics.storage.plain,
-                                     .role = Role::weights,
+                                     .rows = fixed(shape.rows),
+                                     .columns = shape.columns,
+                                     .format = encoding_at(lowering, site).format,
+                                     .role = shape.bank ? Role::experts : Role::weights,
                                      .lifetime = Lifetime::model,
-                                     .sharding = split(lowering, sharding)});
+                                     .sharding = split(lowering, shape.sharding),
+                                     .bank = shape.bank});
+}
+
+TensorId add_vector(Lowering& lowering, std::string name, Count elements, Sharding sharding) {
+  return add_weight(lowering, std::move(name), {.columns = elements, .sharding = sharding});
 }
 
 TensorId add_norm(Lowering& lowering, const std::string& name, TensorId input, Count width) {
-  const TensorId weight = add_plain_weight(lowering, name + ".weight", 1, width, Sharding::replicated);
-  return add_streaming(lowering.builder, name, {input, weight}, vector_flops::rms_norm);
+  std::vector<TensorId> inputs{input};
+  if (lowering.model.norm_weight) inputs.push_back(add_vector(lowering, name + ".weight", width));
+  if (lowering.model.norm_bias) inputs.push_back(add_vector(lowering, name + ".bias", width));
+  return add_streaming(lowering.builder, name, inputs, vector_flops::rms_norm);
 }
 
-TensorId add_matmul_input(Lowering& lowering, TensorId input) {
-  const auto& format = lowering.plan.numerics.quantized_inputs;
-  if (!format) return input;
+MatmulInput add_matmul_input(Lowering& lowering, TensorId input, WeightKind reader) {
   ProgramBuilder& builder = lowering.builder;
+  const WeightSite site = site_of(lowering, reader, builder[input].columns, builder[input].sharding);
+  const auto format = arithmetic_for(encoding_at(lowering, site), lowering.plan.numerics.engines).inputs;
+  if (!format) return {input};
   const TensorId quantized =
       add_streaming(builder, builder[input].name + "_quantize", {input}, vector_flops::convert);
   builder[quantized].format = *format;
-  return quantized;
+  return {input, quantized};
 }
 
-TensorId add_projection(Lowering& lowering, const std::string& name, TensorId input,
+TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
                         const Projection& projection) {
+  const WeightShape shape{projection.kind, projection.outputs, lowering.builder[input.plain].columns,
+                          projection.sharding, projection.bank};
+  return add_projection(lowering, name, input, projection, add_weight(lowering, name + ".weight", shape));
+}
+
+TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
+                        const Projection& projection, TensorId weight) {
   ProgramBuilder& builder = lowering.builder;
   const Numerics& numerics = lowering.plan.numerics;
-  MatmulInputs inputs{.left = input,
-                      .right = add_plain_weight(lowering, name + ".weight", projection.outputs,
-                                                builder[input].columns, projection.sharding)};
-  builder[inputs.right].format = numerics.storage.weights.matrices;
+  const WeightSite site = site_of(lowering, projection.kind, builder[weight].columns, projection.sharding);
+  const Arithmetic arithmetic = arithmetic_for(encoding_at(lowering, site), numerics.engines);
+  const bool is_ready = input.quantized && builder[*input.quantized].format == arithmetic.inputs;
+  MatmulInputs inputs{.left = is_ready ? input.quantized.value_or(0) : input.plain, .right = weight};
   if (projection.bias) {
     const Sharding sharding =
         projection.sharding == Sharding::rows ? Sharding::columns : Sharding::replicated;
-    inputs.bias = add_plain_weight(lowering, name + ".bias", 1, projection.outputs, sharding);
+    inputs.bias = add_weight(lowering, name + ".bias",
+                             {.columns = projection.outputs, .sharding = sharding, .bank = projection.bank});
   }
-  const Matmul matmul{.precision = numerics.matrices.precision, .converts_right = numerics.matrices.converts};
+  const Matmul matmul{.precision = arithmetic.precision,
+                      .converts_left = arithmetic.inputs && !is_ready,
+                      .converts_right = arithmetic.converts};
   return add_matmul(builder, name, inputs, matmul, numerics.storage.plain);
+}
+
+TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
+                               bool bias) {
+  const MatmulInput ready = add_matmul_input(lowering, input, kind);
+  lowering.builder.start_kernel();
+  return add_projection(lowering, name, ready, {kind, lowering.model.hidden, Sharding::columns, bias});
 }
 
 TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial) {

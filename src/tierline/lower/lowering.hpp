@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "tierline/lower/plan.hpp"
 
@@ -8,30 +10,57 @@ namespace tierline {
 
 /// A Program being built under a Plan, with the pieces that every kind of layer is made of.
 struct Lowering {
+  const Model& model;
   const Plan& plan;
-  ProgramBuilder builder;
+  ProgramBuilder builder{plan.fusion};
+  Count layer = 0;                ///< the one whose weights are being added
+  std::vector<WeightSite> sites;  ///< of every weight so far
 };
 
 /// `sharding` if there is more than one rank.
 Sharding split(const Lowering& lowering, Sharding sharding);
 
-/// A weight that quantization leaves alone.
-TensorId add_plain_weight(Lowering& lowering, std::string name, Count rows, Count columns, Sharding sharding);
+/// The sizes are those on this rank.
+struct WeightShape {
+  WeightKind kind = WeightKind::vector;
+  Count rows = 1;
+  Count columns = 1;
+  Sharding sharding = Sharding::replicated;
+  std::optional<ExpertBank> bank;
+};
+TensorId add_weight(Lowering& lowering, std::string name, const WeightShape& shape);
+TensorId add_vector(Lowering& lowering, std::string name, Count elements,
+                    Sharding sharding = Sharding::replicated);
 
-/// An RMS norm with a weight of `width` elements.
+/// A norm of the model's own kind, with a weight of `width` elements.
 TensorId add_norm(Lowering& lowering, const std::string& name, TensorId input, Count width);
 
-/// `input` as the layers' matrices take it: quantized, if the plan says so.
-TensorId add_matmul_input(Lowering& lowering, TensorId input);
+/// An activation, and its quantized copy if the matrices that read it take one.
+struct MatmulInput {
+  TensorId plain = 0;
+  std::optional<TensorId> quantized;
+};
+/// Joins the current kernel. `reader` is the first matrix that reads it.
+MatmulInput add_matmul_input(Lowering& lowering, TensorId input, WeightKind reader);
 
 struct Projection {
+  WeightKind kind = WeightKind::up;
   Count outputs = 0;  ///< on this rank
   /// Rows split the outputs over the ranks. Columns split the inputs, and leave each rank a partial sum.
   Sharding sharding = Sharding::rows;
   bool bias = false;
+  std::optional<ExpertBank> bank;
 };
-TensorId add_projection(Lowering& lowering, const std::string& name, TensorId input,
+TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
                         const Projection& projection);
+
+/// The same with a weight that exists already.
+TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
+                        const Projection& projection, TensorId weight);
+
+/// Starts a kernel that takes `input` back to the width of the stream, as this rank's partial sum.
+TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
+                               bool bias);
 
 /// The sum of `partial` over the ranks. Starts a kernel, unless there is one rank and nothing to do.
 TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial);

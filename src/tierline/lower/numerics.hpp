@@ -4,61 +4,62 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "tierline/core/format.hpp"
 #include "tierline/machine/machine.hpp"
 #include "tierline/model/model.hpp"
 
 namespace tierline {
 
-/// A value of --weights: how a checkpoint stores the layers' matrices, and what it keeps unquantized.
-struct WeightScheme {
-  std::string_view name;
-  Format matrices;
-  std::optional<Format> plain;  ///< embedding, head, norms and activations; if empty, the model's 16-bit type
-  std::optional<Format> inputs;  ///< what activations are quantized to, where the device can multiply them
-};
-
+/// The values of --weights.
 std::span<const WeightScheme> weight_schemes();
 const WeightScheme& parse_weight_scheme(std::string_view name);
 
+/// The values of --kv.
 std::span<const Format> kv_formats();
 Format parse_kv_format(std::string_view name);
 
 /// How a deployment stores its numbers.
 struct Storage {
   WeightScheme weights;
-  Format plain;
+  Format plain;  ///< of activations, and of weights that the scheme leaves alone
   Format kv;
+  Encoding matrices;            ///< of a typical feed-forward matrix, which stands for them all in messages
+  bool is_checkpoints = false;  ///< the weights are as the checkpoint has them
 };
 
-/// `dtype` is the checkpoint's. Weights default to it, or to bf16; the cache defaults to 16 bits.
-Storage choose_storage(std::optional<Format> dtype, const std::optional<WeightScheme>& weights,
-                       std::optional<Format> kv);
-
-/// Also refuses a quantized checkpoint, unless `weights` replaces its format.
+/// Weights default to the checkpoint's, or to bf16, and the cache to what it asks for, or to 16 bits. Refuses
+/// a checkpoint whose quantization cannot be read, unless `weights` replaces it.
 Storage choose_storage(const Model& model, const std::optional<WeightScheme>& weights,
                        std::optional<Format> kv);
 
-/// How a device multiplies numbers of one format.
-struct Arithmetic {
-  Precision precision = Precision::bf16;
-  bool converts = false;  ///< it has to convert them first
+Encoding encoding_of(const Storage& storage, const Model& model, const WeightSite& site);
+
+/// What a device can multiply. A peak that it lacks is zero.
+struct Engines {
+  EnumMap<Precision, FlopRate> peaks;
+  bool fp4_includes_nvfp4 = false;
 };
 
-/// How a device computes with a Storage: each format at the fastest peak that it can use.
+/// How a device multiplies by numbers of one encoding: at the fastest peak that it can use.
+struct Arithmetic {
+  Precision precision = Precision::bf16;
+  bool converts = false;         ///< it has to convert them first
+  std::optional<Format> inputs;  ///< what the other operand is quantized to, if it is
+};
+
+Arithmetic arithmetic_for(const Encoding& encoding, const Engines& engines);
+
 struct Numerics {
   Storage storage;
-  Arithmetic matrices;
+  Engines engines;
+  Arithmetic matrices;  ///< for storage.matrices
   Arithmetic plain;
   Arithmetic attention;
-  std::optional<Format> quantized_inputs;
 };
 
 Numerics choose_numerics(const Storage& storage, const Machine& machine);
 
-/// Sentences for the user, where `what` ("fp8 weights") is not multiplied in the obvious way.
+/// A sentence for the user, where `what` ("fp8 weights") is not multiplied in the obvious way.
 std::optional<std::string> describe(const Arithmetic& arithmetic, std::string_view what,
                                     const Machine& machine);
 

@@ -11,6 +11,7 @@ struct Plan {
   Count tensor_parallel = 1;
   Fusion fusion = Fusion::full;
   AttentionKernel attention = AttentionKernel::flash;
+  Routing routing;
 };
 
 }  // namespace tierline

@@ -7,13 +7,12 @@
 namespace tierline {
 
 /// The part of a layer that each of `ranks` tensor-parallel devices holds.
-AttentionMixer shard(AttentionMixer attention, Count ranks);
-GatedMlp shard(GatedMlp mlp, Count ranks);
+Layer shard(Layer layer, Count ranks);
 
-/// Every tensor-parallel degree that splits `model`, in rising order from 1.
+/// The tensor-parallel degrees that split `model`, from 1 to 256.
 std::vector<Count> tensor_parallel_degrees(const Model& model);
 
-/// Throws InputError, offering the degrees that work, unless `ranks` is one of them.
+/// Throws InputError, offering the degrees that work, unless `ranks` splits `model`.
 void require_splittable(const Model& model, Count ranks);
 
 }  // namespace tierline

@@ -6,6 +6,9 @@
 #include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
+#include "tierline/lower/branches.hpp"
+#include "tierline/lower/layer.hpp"
+#include "tierline/lower/sharding.hpp"
 
 namespace tierline {
 namespace {
@@ -47,9 +50,9 @@ SingleOperator lower_gemm(const GemmShape& shape, const Numerics& numerics, cons
   ProgramBuilder builder(Fusion::full);
   const MatmulInputs inputs{
       .left = add_input(builder, "input", {shape.m, shape.k, storage.plain}),
-      .right = add_input(builder, "weight", {shape.n, shape.k, storage.weights.matrices}, Role::weights)};
+      .right = add_input(builder, "weight", {shape.n, shape.k, storage.matrices.format}, Role::weights)};
   const Matmul matmul{.precision = numerics.matrices.precision,
-                      .converts_left = numerics.quantized_inputs.has_value(),
+                      .converts_left = numerics.matrices.inputs.has_value(),
                       .converts_right = numerics.matrices.converts};
   return finish(builder, add_matmul(builder, "gemm", inputs, matmul, storage.plain, schedule));
 }
@@ -78,6 +81,22 @@ SingleOperator lower_attention(const AttentionShape& shape, const Numerics& nume
   // Without a mask only the sum of new and cached tokens counts, so the second may be negative.
   Step step{{{shape.batch, shape.queries, shape.context - shape.queries}}};
   return finish(builder, add_attention(builder, inputs, attention, kernel, schedule), std::move(step));
+}
+
+SingleOperator lower_moe(const MoeShape& shape, const Plan& plan) {
+  if (shape.top_k > shape.experts) {
+    throw InputError(fmt::format("--top-k {} is more than --experts {}", shape.top_k, shape.experts),
+                     "lower --top-k");
+  }
+  const Layer layer{Absent{}, Experts{shape.experts, shape.top_k, {.width = shape.intermediate}}};
+  const Model model{.name = "this layer", .hidden = shape.hidden, .groups = {{layer, {0}}}};
+  require_splittable(model, plan.tensor_parallel);
+  Lowering lowering{model, plan};
+  ProgramBuilder& builder = lowering.builder;
+  const MatmulInput input = add_matmul_input(lowering, add_stream_input(lowering), WeightKind::expert_up);
+  const TensorId routes = add_input(builder, "routes", {shape.tokens, 2 * shape.top_k, formats::int32});
+  const Experts experts = std::get<Experts>(shard(layer, plan.tensor_parallel).feed_forward);
+  return finish(builder, add_routed_experts(lowering, experts, input, routes), prefill_step(1, shape.tokens));
 }
 
 SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChain& chain) {

@@ -31,6 +31,16 @@ struct AttentionShape {
 SingleOperator lower_attention(const AttentionShape& shape, const Numerics& numerics, AttentionKernel kernel,
                                const Schedule& schedule = attention_schedule);
 
+struct MoeShape {
+  Count tokens = 1;
+  Count hidden = 1;
+  Count intermediate = 1;
+  Count experts = 1;
+  Count top_k = 1;
+};
+/// The gated experts of one layer on one tensor-parallel rank, without the router or the all-reduce.
+SingleOperator lower_moe(const MoeShape& shape, const Plan& plan);
+
 struct MatrixShape {
   Count rows = 1;
   Count columns = 1;

@@ -1,7 +1,9 @@
 #include "tierline/model/config.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -16,13 +18,45 @@ namespace {
                    "restore the value from the model's original config.json");
 }
 
+constexpr std::array<std::pair<std::string_view, const char*>, 8> other_names{{
+    {"hidden_size", "n_embed"},
+    {"hidden_size", "n_embd"},
+    {"num_hidden_layers", "n_layer"},
+    {"num_attention_heads", "n_head"},
+    {"max_position_embeddings", "n_positions"},
+    {"num_experts", "num_local_experts"},
+    {"num_experts", "n_routed_experts"},
+    {"mamba_ssm_cache_dtype", "mamba_ssm_dtype"},
+}};
+
+const Json* member_of(const Json& object, std::string_view key) {
+  const auto member = object.find(std::string(key));
+  return member == object.end() ? nullptr : &*member;
+}
+
 }  // namespace
 
-bool Config::has(std::string_view key) const { return m_object->contains(std::string(key)); }
+const Json* Config::stated(std::string_view key) const {
+  const Json* value = member_of(*m_object, key);
+  for (const auto& [name, other_name] : other_names) {
+    const Json* other = name == key ? member_of(*m_object, other_name) : nullptr;
+    if (value != nullptr && other != nullptr && *value != *other) {
+      throw InputError(fmt::format("{} is {}, but {}, which means the same, is {}", key, describe(*value),
+                                   other_name, describe(*other)),
+                       "remove the wrong one");
+    }
+    if (value == nullptr) value = other;
+  }
+  return value;
+}
+
+bool Config::has(std::string_view key) const { return stated(key) != nullptr; }
 
 const Json* Config::find(std::string_view key) const {
-  const auto member = m_object->find(std::string(key));
-  return member == m_object->end() || member->is_null() ? nullptr : &*member;
+  if (const Json* value = stated(key)) return value->is_null() ? nullptr : value;
+  const Json* fallback = m_defaults == nullptr ? nullptr : member_of(*m_defaults, key);
+  if (fallback != nullptr) note_default(key, fallback->dump());
+  return fallback;
 }
 
 Count Config::count(std::string_view key, Count most) const {
@@ -43,19 +77,14 @@ std::optional<Count> Config::find_count(std::string_view key, Count least, Count
 }
 
 std::optional<Count> Config::nullable_count(std::string_view key, std::optional<Count> if_absent) const {
-  if (has(key)) return find_count(key);
+  if (has(key) || find(key) != nullptr) return find_count(key);
   if (if_absent) note_default(key, std::to_string(*if_absent));
   return if_absent;
 }
 
 void Config::note_default(std::string_view key, const std::string& value) const {
-  m_defaults->push_back(fmt::format("{} = {}", key, value));
-}
-
-bool Config::stated_flag(std::string_view key, bool if_absent) const {
-  if (has(key)) return flag(key);
-  note_default(key, if_absent ? "true" : "false");
-  return if_absent;
+  const std::string note = fmt::format("{} = {}", key, value);
+  if (std::ranges::find(*m_notes, note) == m_notes->end()) m_notes->push_back(note);
 }
 
 std::optional<double> Config::find_number(std::string_view key) const {
@@ -87,11 +116,19 @@ std::optional<std::vector<std::string>> Config::find_texts(std::string_view key)
   return value->get<std::vector<std::string>>();
 }
 
+std::optional<std::vector<Count>> Config::find_counts(std::string_view key) const {
+  const Json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_array() || !std::ranges::all_of(*value, &Json::is_number_integer))
+    refuse(key, *value, "a list of whole numbers");
+  return value->get<std::vector<Count>>();
+}
+
 std::optional<Config> Config::find_object(std::string_view key) const {
   const Json* value = find(key);
   if (value == nullptr) return std::nullopt;
   if (!value->is_object()) refuse(key, *value, "an object");
-  return Config(*value, *m_defaults);
+  return Config(*value, *m_notes);
 }
 
 }  // namespace tierline

@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "tierline/model/config.hpp"
 #include "tierline/model/model.hpp"
@@ -12,11 +11,28 @@ namespace tierline {
 /// What a `model_type` means. Transformers keeps these facts in code, so the JSON does not state them.
 struct Family {
   std::string_view model_type;
-  /// The classes that are this family's text generator. Others of the same type have other tensors.
-  std::vector<std::string_view> architectures;
-  std::vector<LayerGroup> (*read_layers)(const Config&);
+  /// The class that is this family's text generator. Others of the same type have other tensors.
+  std::string_view architecture;
+  /// The members of a JSON object: what transformers takes for an absent key.
+  std::string_view defaults;
+  /// Fills in the layers, and whatever else differs from Llama.
+  void (*describe)(const Config&, Model&);
 };
 
-std::span<const Family> families();
+std::span<const Family> dense_families();
+std::span<const Family> expert_families();
+std::span<const Family> recurrent_families();
+
+/// A vision tower around a text model of one of the families.
+struct Wrapper {
+  std::string_view model_type;
+  std::string_view architecture;
+  std::string_view text_type;      ///< where text_config states none
+  std::string_view text_defaults;  ///< in place of that family's
+  bool ties_head = false;          ///< where neither level says
+  Count (*vision_parameters)(const Config& whole, Count text_hidden) = nullptr;
+};
+
+std::span<const Wrapper> wrappers();
 
 }  // namespace tierline

@@ -8,6 +8,7 @@
 #include "tierline/core/names.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/embedded.hpp"
+#include "tierline/model/checkpoint.hpp"
 #include "tierline/model/read_config.hpp"
 
 namespace tierline {
@@ -34,15 +35,10 @@ Model load_checkpoint(fs::path path) {
   }
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) path /= "config.json";
-  Model model = read_config(read_document(path));
+  Model model =
+      read_checkpoint_config(read_document(path), local_folder(path.parent_path()), path.stem().string());
   if (path == "-") return model;
   model.name = name_for(path);
-  // Some quantizers leave config.json as it was, and declare themselves in a file beside it.
-  const std::string stem = path.stem().string();
-  for (const char* sidecar : {"hf_quant_config.json", "quantize_config.json", "quant_config.json"}) {
-    const std::string name = stem == "config" ? sidecar : fmt::format("{}.{}", stem, sidecar);
-    if (!model.quantization && path_exists(path.parent_path() / name)) model.quantization = name;
-  }
   return model;
 }
 

@@ -15,7 +15,7 @@ struct Model;
 enum class WeightKind : std::uint8_t {
   vector,  ///< norms, biases, convolutions and other small tensors
   embedding,
-  positions,
+  positions,  ///< also the few projections outside the layers
   head,
   router,
   // From here on: the matrices of the layers, which are what quantization usually covers.

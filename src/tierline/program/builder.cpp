@@ -51,6 +51,7 @@ Program ProgramBuilder::finish() && {
   m_program.is_eager = m_fusion == Fusion::none || std::ranges::any_of(m_program.tensors, stores_scores);
   for (Tensor& tensor : m_program.tensors) {
     tensor.row_bytes = {static_cast<double>(bits_per_row(tensor.format, tensor.columns)) / 8};
+    tensor.shared_bytes = as_traffic(shared_bytes(tensor.format, tensor.rows.factor, tensor.columns));
   }
   for (Operator& op : m_program.operators) {
     for (Operand& operand : op.operands) {

@@ -34,18 +34,19 @@ TensorId add_streaming(ProgramBuilder& builder, std::string name, const std::vec
 
 TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
                     const Matmul& matmul, const Format& result, const Schedule& schedule) {
+  Operand left = read_of(builder, inputs.left, Side::left);
+  if (const auto& bank = builder[inputs.right].bank) left.rows = {Axis::tokens, bank->top_k};
   const bool splits_outputs = builder[inputs.right].sharding == Sharding::rows;
   const TensorId product =
       builder.add(Tensor{.name = name,
-                         .rows = builder[inputs.left].rows,
+                         .rows = left.rows,
                          .columns = builder[inputs.right].rows.factor,
                          .format = result,
                          .sharding = splits_outputs ? Sharding::columns : Sharding::replicated});
-  Operator op{
-      .name = std::move(name),
-      .operation = matmul,
-      .operands = {read_of(builder, inputs.left, Side::left), read_of(builder, inputs.right, Side::right)},
-      .schedule = schedule};
+  Operator op{.name = std::move(name),
+              .operation = matmul,
+              .operands = {left, read_of(builder, inputs.right, Side::right)},
+              .schedule = schedule};
   if (inputs.bias) op.operands.push_back(read_of(builder, *inputs.bias));
   op.operands.push_back(write_of(builder, product));
   builder.add(std::move(op));
@@ -54,25 +55,31 @@ TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInput
 
 TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, Attention attention,
                        AttentionKernel kernel, const Schedule& schedule) {
-  const Extent context{.axis = Axis::context, .window = attention.window};
+  const Extent context{.axis = Axis::context, .window = attention.window, .reach = attention.reach};
   const Operand queries = read_of(builder, inputs.queries, Side::left);
   const Operand keys{.tensor = inputs.keys, .rows = context, .side = Side::right};
-  const Operand values{.tensor = inputs.values, .rows = context, .side = Side::right};
+  const Operand values{.tensor = inputs.values.value_or(inputs.keys), .rows = context, .side = Side::right};
   const Operand result = write_of(builder, add_result_like(builder, "attention", inputs.queries));
   const auto add_stage = [&](const char* name, Attention::Stage stage, std::vector<Operand> operands) {
     attention.stage = stage;
+    for (const TensorId other : inputs.others) {
+      if (stage != Attention::Stage::values) operands.insert(operands.end() - 1, read_of(builder, other));
+    }
     builder.start_kernel();
     builder.add(Operator{name, attention, std::move(operands), schedule});
   };
 
   if (kernel == AttentionKernel::flash) {
-    add_stage("attention", Attention::Stage::flash, {queries, keys, values, result});
+    add_stage(
+        "attention", Attention::Stage::flash,
+        inputs.values ? std::vector{queries, keys, values, result} : std::vector{queries, keys, result});
     return result.tensor;
   }
-  const TensorId scores = builder.add(Tensor{.name = "attention_scores",
-                                             .rows = {Axis::scores, attention.heads, attention.window},
-                                             .format = builder[inputs.queries].format,
-                                             .role = Role::scores});
+  const TensorId scores =
+      builder.add(Tensor{.name = "attention_scores",
+                         .rows = {Axis::scores, attention.heads, attention.window, attention.reach},
+                         .format = builder[inputs.queries].format,
+                         .role = Role::scores});
   add_stage("attention_scores", Attention::Stage::scores, {queries, keys, write_of(builder, scores)});
   builder.start_kernel();
   const TensorId weights = add_streaming(builder, "attention_softmax", {scores}, vector_flops::softmax);

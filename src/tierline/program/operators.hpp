@@ -15,6 +15,9 @@ namespace vector_flops {
 inline constexpr Count add = 1;
 inline constexpr Count convert = 1;
 inline constexpr Count compare = 1;
+inline constexpr Count weighted_sum = 2;
+inline constexpr Count activation = 4;
+inline constexpr Count partial_rope = 1;      ///< over a head of which about a third rotates
 inline constexpr Count rope = 3;              ///< two products and a sum
 inline constexpr Count rms_norm = 4;          ///< square, sum, scale, weight
 inline constexpr Count softmax = 5;           ///< maximum, subtract, exponential, sum, scale
@@ -39,13 +42,15 @@ struct MatmulInputs {
   TensorId right = 0;
   std::optional<TensorId> bias;
 };
+/// Against a bank of experts, each token makes a row for each of its own.
 TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
                     const Matmul& matmul, const Format& result, const Schedule& schedule = {});
 
 struct AttentionInputs {
   TensorId queries = 0;
   TensorId keys = 0;
-  TensorId values = 0;
+  std::optional<TensorId> values;  ///< if empty, they are part of the keys
+  std::vector<TensorId> others;
 };
 /// Starts a kernel, or for naive attention three.
 TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, Attention attention,

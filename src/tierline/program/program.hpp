@@ -9,6 +9,7 @@
 #include "tierline/core/format.hpp"
 #include "tierline/core/names.hpp"
 #include "tierline/machine/machine.hpp"
+#include "tierline/program/routing.hpp"
 #include "tierline/program/step.hpp"
 
 namespace tierline {
@@ -16,9 +17,20 @@ namespace tierline {
 using TensorId = std::uint32_t;
 using OperatorId = std::uint32_t;
 
-enum class Role : std::uint8_t { weights, kv_cache, activations, scores, logits, token_ids };
+enum class Role : std::uint8_t {
+  weights,
+  experts,  ///< the weights of routed experts
+  kv_cache,
+  index_cache,  ///< the keys of an indexer
+  state,        ///< of recurrent layers
+  activations,
+  scores,
+  logits,
+  token_ids
+};
 constexpr auto names_of(Role /*tag*/) {
-  return make_names("weights", "kv_cache", "activations", "scores", "logits", "token_ids");
+  return make_names("weights", "experts", "kv_cache", "index_cache", "state", "activations", "scores",
+                    "logits", "token_ids");
 }
 
 enum class Lifetime : std::uint8_t {
@@ -45,6 +57,7 @@ struct Tensor {
   Lifetime lifetime = Lifetime::transient;
   Layout layout = Layout::row_major;
   Sharding sharding = Sharding::replicated;
+  std::optional<ExpertBank> bank;  ///< if set, the shape is that of one expert
 
   // ProgramBuilder fills in the rest.
   std::uint32_t block = 0;
@@ -52,6 +65,7 @@ struct Tensor {
   std::vector<OperatorId> consumers;
   Extent produced = fixed(0);  ///< the rows that its producer writes
   Traffic row_bytes;
+  Traffic shared_bytes;          ///< what it holds beyond its rows
   bool stays_in_kernel = false;  ///< fused away: it is never stored
 };
 
@@ -103,18 +117,38 @@ struct Matmul {
 enum class Mask : std::uint8_t { causal, none };
 constexpr auto names_of(Mask /*tag*/) { return make_names("causal", "none"); }
 
+/// Attention over cached latents can take them as they are: a key is the whole entry, and a value its
+/// `latent` part. Or it can first expand each into `expanded` elements a head, and attend with smaller heads.
+struct LatentForm {
+  Count latent = 0;
+  Count key_dim = 0;
+  Count value_dim = 0;
+  Count expanded = 0;
+};
+
 struct Attention {
-  /// Flash attention is one operator. Naive attention is `scores`, a softmax, then `values`.
-  enum class Stage : std::uint8_t { flash, scores, values };
+  /// Flash attention is one operator. Naive attention is `scores`, a softmax, then `values`. An indexer is
+  /// `select`: it scores keys as flash attention does, and has no values.
+  enum class Stage : std::uint8_t { flash, select, scores, values };
 
   Count heads = 1;
   Count kv_heads = 1;
   Count head_dim = 1;
   Count window = no_window;
+  Reach reach = Reach::sliding;
+  std::optional<LatentForm> latent;
   Mask mask = Mask::causal;
   Precision precision = Precision::bf16;
   bool converts_cache = false;
   Stage stage = Stage::flash;
+};
+
+constexpr bool is_naive(const Attention& attention) { return attention.stage >= Attention::Stage::scores; }
+
+/// Carries a state from token to token.
+struct Recurrence {
+  Count flops_per_token = 0;
+  std::optional<Precision> precision;  ///< set if the matrix units can do the work
 };
 
 /// Passes over each operand once: element-wise work, a norm, a softmax, a gather, a copy.
@@ -135,7 +169,7 @@ struct Collective {
 /// Writes its operand from the host's memory, or reads it into there.
 struct HostCopy {};
 
-using Operation = std::variant<Matmul, Attention, Streaming, Transpose, Collective, HostCopy>;
+using Operation = std::variant<Matmul, Attention, Recurrence, Streaming, Transpose, Collective, HostCopy>;
 
 struct Operator {
   std::string name;
@@ -155,11 +189,19 @@ struct Block {
   bool is_layer = false;
 };
 
+/// Weights that a device holds, but that no operator of the program reads.
+struct IdleWeights {
+  Bytes vision;
+  Bytes prediction;
+  Bytes unlisted;  ///< what the checkpoint's table holds beyond the program's weights; it can be negative
+};
+
 /// What the busiest device does in a step, in order.
 struct Program {
   std::vector<Tensor> tensors;
   std::vector<Operator> operators;
   std::vector<Block> blocks;
+  IdleWeights idle;
   /// Each kernel runs over the whole step before the next starts, as in unfused or naive code. Otherwise an
   /// engine may take a few tokens at a time, and keep what passes between kernels in its caches.
   bool is_eager = false;
@@ -169,15 +211,25 @@ struct Program {
 Count kernel_count(const Program& program);
 Count collective_count(const Program& program);
 
-/// The size of one copy of `tensor` when `step` ends.
+inline Count experts_in(const Tensor& tensor) { return tensor.bank ? tensor.bank->experts : 1; }
+
+/// The size of one copy of `tensor`, with all its experts, when `step` ends.
 inline Bytes stored_size(const Tensor& tensor, const Step& step) {
-  return stored_size(tensor.format, exact_count(evaluate(tensor.rows, step)), tensor.columns);
+  return stored_size(tensor.format, exact_count(evaluate(tensor.rows, step)), tensor.columns) *
+         experts_in(tensor);
 }
 
-/// The bytes in `rows` rows of `tensor`.
+/// The experts of `tensor` that `step` reads; one if it has none.
+inline double experts_read(const Tensor& tensor, const Step& step) {
+  return tensor.bank ? experts_touched(*tensor.bank, evaluate(per_token, step)) : 1;
+}
+
+/// The bytes in `rows` rows of `tensor`. Each pass over a matrix also takes what its rows share.
 inline Traffic traffic_of(const Tensor& tensor, double rows) {
-  if (rows == 0) return {};
-  return (tensor.row_bytes * rows) + Traffic{static_cast<double>(tensor.format.tensor_bytes)};
+  const Traffic in_rows = tensor.row_bytes * rows;
+  if (tensor.shared_bytes.value == 0 || rows == 0) return in_rows;
+  const double passes = tensor.rows.axis == Axis::fixed ? rows / static_cast<double>(tensor.rows.factor) : 1;
+  return in_rows + (tensor.shared_bytes * passes);
 }
 
 }  // namespace tierline

@@ -6,7 +6,8 @@ namespace tierline {
 namespace {
 
 double per_sequence(const Extent& extent, const SequenceGroup& group) {
-  const auto context = static_cast<double>(visible_cache(group, extent.window) + group.new_tokens);
+  const auto context =
+      static_cast<double>(visible_cache(group, extent.window, extent.reach) + group.new_tokens);
   switch (extent.axis) {
     case Axis::tokens: return static_cast<double>(std::min(group.new_tokens, extent.window));
     case Axis::outputs: return static_cast<double>(group.outputs);
@@ -14,6 +15,8 @@ double per_sequence(const Extent& extent, const SequenceGroup& group) {
     case Axis::retained:
       return static_cast<double>(std::min(group.cached_tokens + group.new_tokens, extent.window));
     case Axis::scores: return static_cast<double>(group.new_tokens) * context;
+    case Axis::sequences: return 1;
+    case Axis::resumed: return group.cached_tokens > 0 ? 1 : 0;
     case Axis::fixed: break;
   }
   return 0;
@@ -31,8 +34,8 @@ double evaluate(const Extent& extent, const Step& step) {
   return factor * total;
 }
 
-Count visible_cache(const SequenceGroup& group, Count window) {
-  return std::min(group.cached_tokens, window - 1);
+Count visible_cache(const SequenceGroup& group, Count window, Reach reach) {
+  return reach == Reach::chunked ? group.cached_tokens % window : std::min(group.cached_tokens, window - 1);
 }
 
 }  // namespace tierline

@@ -35,16 +35,26 @@ enum class Axis : std::uint8_t {
   context,   ///< cache entries that any new token sees, the new ones included
   retained,  ///< cache entries held when the step ends
   scores,    ///< new tokens x context: the whole score matrix of a head
+  sequences,
+  resumed,  ///< sequences that have earlier tokens
 };
 constexpr auto names_of(Axis /*tag*/) {
-  return make_names("fixed", "tokens", "outputs", "context", "retained", "scores");
+  return make_names("fixed", "tokens", "outputs", "context", "retained", "scores", "sequences", "resumed");
 }
+
+/// Which earlier tokens a window holds.
+enum class Reach : std::uint8_t {
+  sliding,  ///< the latest
+  chunked,  ///< those since the last multiple of its length
+  chosen,   ///< any that an indexer picks
+};
 
 /// A count of rows: `factor` times an axis. A Program is written in these, so it holds for every step.
 struct Extent {
   Axis axis = Axis::fixed;
   Count factor = 1;
   Count window = no_window;
+  Reach reach = Reach::sliding;
 };
 
 constexpr Extent fixed(Count rows) { return {.factor = rows}; }
@@ -55,6 +65,6 @@ inline constexpr Extent per_output{.axis = Axis::outputs};
 double evaluate(const Extent& extent, const Step& step);
 
 /// Earlier tokens that the first new token of `group` sees.
-Count visible_cache(const SequenceGroup& group, Count window);
+Count visible_cache(const SequenceGroup& group, Count window, Reach reach);
 
 }  // namespace tierline

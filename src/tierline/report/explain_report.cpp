@@ -74,6 +74,7 @@ Table inputs_of(const Explanation& explanation, const Breakdown& breakdown) {
   add_field(inputs, "fusion", "", name_value(deployment.fusion));
   add_field(inputs, "attention", "", name_value(deployment.attention));
   add_field(inputs, "overlap", "", name_value(deployment.overlap));
+  add_field(inputs, "routing", "", name_of(deployment.routing));
   add_field(inputs, "headroom", "", Share{deployment.headroom});
   add_field(inputs, "phase", "", name_value(explanation.focus));
   add_field(inputs, "tier", "", name_value(breakdown.boundary));
@@ -136,7 +137,7 @@ void add_capacity(Report& report, const Explanation& explanation) {
   add_field(summary, "fits", "", fits(capacity));
   add_field(summary, "required_bytes", "", required(capacity));
   add_field(summary, "kv_bytes_per_token", "", capacity.kv_per_token);
-  add_field(summary, "kv_pool_tokens", "", kv_pool_tokens(capacity));
+  add_field(summary, "kv_pool_tokens", "", or_unknown(kv_pool_tokens(capacity)));
   add_field(summary, "largest_batch", "", or_unknown(explanation.largest_batch));
   add_field(summary, "longest_input", "", or_unknown(explanation.longest_input));
   report.sections.emplace_back(summary);
@@ -149,17 +150,21 @@ void add_capacity(Report& report, const Explanation& explanation) {
                           {"", "share", Audience::people},
                           {.audience = Audience::people}},
               .note = describe_room(explanation)};
-  const auto add = [&](std::string key, std::string label, Bytes size, bool is_shown = true) {
+  const auto add = [&](std::string key, std::string label, Bytes size) {
     table.rows.push_back(
         {std::move(key),
          {std::move(label), size, size.value < 0 ? Value(Blank{}) : Share{size / capacity.total},
           size == capacity.total ? Bar{} : Bar{size / capacity.total}},
-         is_shown ? Audience::all : Audience::programs});
+         size.value != 0 ? Audience::all : Audience::programs});
   };
   add("weight_bytes", "weights", capacity.weights);
+  add("vision_bytes", "vision tower", capacity.vision);
+  add("prediction_bytes", "prediction layers", capacity.prediction);
   add("kv_bytes", fmt::format("KV cache, at {} a token", display(capacity.kv_per_token)), capacity.kv);
+  add("index_cache_bytes", "the indexer's cache", capacity.index_cache);
+  add("state_bytes", "recurrent state", capacity.state);
   add("activation_bytes", "activations at their peak", capacity.activations);
-  add("held_back_bytes", "held back by --headroom", capacity.held_back, capacity.held_back.value > 0);
+  add("held_back_bytes", "held back by --headroom", capacity.held_back);
   add("spare_bytes", fits(capacity) ? "spare" : "spare: none", spare(capacity));
   add("total_bytes", "total", capacity.total);
   report.sections.emplace_back(table);

@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "tierline/ledger/residency.hpp"
 #include "tierline/lower/lower.hpp"
 #include "tierline/model/load.hpp"
+#include "tierline/program/residency.hpp"
 #include "tierline/report/phase_tables.hpp"
 
 namespace tierline {
@@ -17,17 +17,39 @@ Program lower_for_sizes(const Model& model, const Storage& storage, Count ranks)
   return lower(model, {.numerics = {.storage = storage}, .tensor_parallel = ranks});
 }
 
+std::string describe(Absent /*nothing*/) { return "none"; }
+
 std::string describe(const AttentionMixer& mixer) {
-  std::string text =
-      fmt::format("{} query and {} KV heads of {}", mixer.heads, mixer.kv_heads, mixer.head_dim);
-  if (mixer.window) text += fmt::format(", window {}", display(*mixer.window));
-  if (mixer.qkv_bias) text += ", biases";
-  if (mixer.qk_norm) text += ", QK norm";
+  std::string text = fmt::format("{}/{} heads of {}", mixer.heads, mixer.kv_heads, mixer.head_dim);
+  if (mixer.window)
+    text += fmt::format(", {} of {}", mixer.chunked ? "chunks" : "window", display(*mixer.window));
   return text;
 }
 
-std::string describe(const GatedMlp& mlp) {
-  return fmt::format("gated, {} wide{}", display(mlp.width), mlp.bias ? ", biases" : "");
+std::string describe(const LatentMixer& mixer) {
+  return fmt::format("{} heads on a latent of {} + {}{}", mixer.heads, mixer.latent, mixer.rotary_dim,
+                     mixer.indexer ? ", top " + display(mixer.indexer->top_k) : "");
+}
+
+std::string describe(const MambaMixer& mixer) {
+  return fmt::format("Mamba, {} x {} state", display(mixer.width), mixer.state);
+}
+
+std::string describe(const Mamba2Mixer& mixer) {
+  return fmt::format("Mamba 2, {} x {} x {} state", mixer.heads, mixer.head_dim, mixer.state);
+}
+
+std::string describe(const DeltaMixer& mixer) {
+  return fmt::format("gated delta, {} x {} x {} state", mixer.value_heads, mixer.key_dim, mixer.value_dim);
+}
+
+std::string describe(const Mlp& mlp) {
+  return fmt::format("{} wide{}", display(mlp.width), mlp.gated ? ", gated" : "");
+}
+
+std::string describe(const Experts& experts) {
+  return fmt::format("{} of {} experts, {}{}", experts.top_k, experts.count, describe(experts.expert),
+                     experts.shared ? fmt::format("; {} shared", display(experts.shared->width)) : "");
 }
 
 Table layer_table(const Model& model) {
@@ -35,15 +57,15 @@ Table layer_table(const Model& model) {
               .title = "Layers",
               .columns = {{"layers", "count"}, {"mixer", "mixer"}, {"feed_forward", "feed-forward"}}};
   const auto in_words = [](const auto& part) { return describe(part); };
-  for (const LayerGroup& group : model.groups) {
+  for (const auto& [layer, indices] : model.groups) {
     table.rows.push_back({"",
-                          {Count{std::ssize(group.layers)}, std::visit(in_words, group.mixer),
-                           std::visit(in_words, group.feed_forward)}});
+                          {Count{std::ssize(indices)}, std::visit(in_words, layer.mixer),
+                           std::visit(in_words, layer.feed_forward)}});
   }
   return table;
 }
 
-/// Layer groups that differ only in their cache share their rows.
+/// Like tensors of different layer groups share a row. Each expert is a copy.
 Table weight_table(const Program& program, Count ranks) {
   struct Entry {
     const Tensor* tensor;
@@ -51,7 +73,7 @@ Table weight_table(const Program& program, Count ranks) {
   };
   std::vector<Entry> entries;
   for (const Tensor& tensor : program.tensors) {
-    if (tensor.role != Role::weights) continue;
+    if (tensor.lifetime != Lifetime::model) continue;
     auto twin = std::ranges::find_if(entries, [&](const Entry& entry) {
       const Tensor& other = *entry.tensor;
       return other.name == tensor.name && other.rows.factor == tensor.rows.factor &&
@@ -70,11 +92,11 @@ Table weight_table(const Program& program, Count ranks) {
                           {"format", "format"},
                           {"bytes", "size"},
                           {"share", "share"}}};
-  const Bytes total = resident_bytes(program, Role::weights);
+  const Bytes total = weight_bytes(program);
   for (const auto& [tensor, copies] : entries) {
     const Bytes size = stored_size(*tensor, {}) * copies;
     table.rows.push_back({"",
-                          {tensor->name, copies, tensor->rows.factor, tensor->columns,
+                          {tensor->name, copies * experts_in(*tensor), tensor->rows.factor, tensor->columns,
                            std::string(tensor->format.name), size, Share{size / total}}});
   }
   return table;
@@ -88,9 +110,14 @@ Report model_report(const ModelQuestion& question) {
   const Storage storage = choose_storage(model, question.weights, question.kv);
   const Count context = question.context.value_or(model.max_context.value_or(Workload{}.input));
   const Program program = lower_for_sizes(model, storage, ranks);
-  const Count parameters = parameter_count(lower_for_sizes(model, storage, 1));
-  const Bytes weights = resident_bytes(program, Role::weights);
-  const Bytes cache = resident_bytes(program, Role::kv_cache, prefill_step(1, context));
+  const Program whole = lower_for_sizes(model, storage, 1);
+  const Count parameters = parameter_count(whole);
+  const Count active = active_parameter_count(whole);
+  const Bytes weights = weight_bytes(program);
+  const auto per_sequence = [&](Role role) {
+    return resident_bytes(program, role, prefill_step(1, context));
+  };
+  const Bytes cache = per_sequence(Role::kv_cache);
 
   Table inputs = field_table("inputs", "", Audience::programs);
   add_field(inputs, "model", "", model.name);
@@ -107,10 +134,25 @@ Report model_report(const ModelQuestion& question) {
   add_field(facts, "tied_head", "head tied to embedding", model.tied_head);
   add_field(facts, "max_context", "longest context", or_unknown(model.max_context));
   add_field(facts, "parameters", "", parameters, Audience::programs);
-  add_field(facts, "active_parameters", "", parameters, Audience::programs);
+  const auto add_if_any = [&](std::string key, std::string label, auto amount) {
+    add_field(facts, std::move(key), std::move(label), amount,
+              amount != decltype(amount){} ? Audience::all : Audience::programs);
+  };
+  add_field(facts, "active_parameters", "active parameters", active,
+            active < parameters ? Audience::all : Audience::programs);
   add_field(facts, "weight_bytes", "", weights, Audience::programs);
   add_field(facts, "kv_bytes", "", cache, Audience::programs);
-  add_field(facts, "kv_bytes_per_token", "cache a token", kv_bytes_per_token(program));
+  add_if_any("kv_bytes_per_token", "cache a token", kv_bytes_per_token(program));
+  add_if_any("index_cache_bytes", "the indexer's cache", per_sequence(Role::index_cache));
+  add_if_any("state_bytes", "state a sequence", per_sequence(Role::state));
+  add_if_any("vision_parameters", "vision parameters", model.vision_parameters);
+  add_if_any("vision_bytes", "vision tower", program.idle.vision);
+  add_if_any("prediction_parameters", "prediction parameters",
+             parameter_count(lower_prediction(model, {.numerics = {.storage = storage}})));
+  add_if_any("prediction_bytes", "prediction layers", program.idle.prediction);
+  add_field(facts, "sizes_from", "sizes from",
+            model.stored_sizes && storage.is_checkpoints ? Label{"tensors", "the checkpoint's tensors"}
+                                                         : Label{"shapes", "the model's shapes"});
 
   const std::string where = ranks > 1 ? fmt::format(" on each of {} devices", ranks) : "";
   const Prose verdict{
@@ -122,29 +164,30 @@ Report model_report(const ModelQuestion& question) {
                                 display(cache), storage.kv.name, where)}};
   Report report{.command = "model",
                 .sections = {verdict, inputs, facts, layer_table(model), weight_table(program, ranks)}};
-  add_caveats(report, caveats_for(model, storage, question.weights.has_value(), context));
+  add_caveats(report, caveats_for(model, storage, program, context));
   return report;
 }
 
 Report preset_report() {
-  Table table{.path = "presets",
-              .title = "Presets",
-              .columns = {{"name", "preset"},
-                          {"model_type", "type"},
-                          {"parameters", "parameters"},
-                          {"weights", "format"},
-                          {"weight_bytes", "weights"},
-                          {"kv_bytes_per_token", "cache a token"},
-                          {"max_context", "context"}},
-              .note = "For any other model of these types, give the path of its config.json."};
+  Table table{
+      .path = "presets",
+      .title = "Presets",
+      .columns = {{"name", "preset"},
+                  {"model_type", "type"},
+                  {"parameters", "parameters"},
+                  {"weights", "format"},
+                  {"weight_bytes", "weights"},
+                  {"kv_bytes_per_token", "cache a token"},
+                  {"max_context", "context", Audience::programs}},
+      .note = "For another model, give its config.json, its folder, a GGUF file or its Hugging Face id."};
   for (const std::string_view name : preset_names()) {
     const Model model = load_preset(name);
     const Storage storage = choose_storage(model, {}, {});
     const Program program = lower_for_sizes(model, storage, 1);
-    table.rows.push_back({"",
-                          {model.name, model.family, parameter_count(program),
-                           std::string(storage.weights.name), resident_bytes(program, Role::weights),
-                           kv_bytes_per_token(program), or_unknown(model.max_context)}});
+    table.rows.push_back(
+        {"",
+         {model.name, model.family, parameter_count(program), std::string(storage.weights.name),
+          weight_bytes(program), kv_bytes_per_token(program), or_unknown(model.max_context)}});
   }
   return {.command = "model", .sections = {table}};
 }

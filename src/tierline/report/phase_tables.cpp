@@ -18,6 +18,9 @@ std::string joined(const std::string& path, std::string_view key) {
 std::string role_in_words(const std::string& role) {
   if (role == "kv_read") return "KV-cache reads";
   if (role == "kv_write") return "KV-cache writes";
+  if (role == "experts") return "routed experts";
+  if (role == "index_cache") return "the indexer's cache";
+  if (role == "state") return "recurrent state";
   if (role == "token_ids") return "token ids";
   return role == "scores" ? "attention scores" : role;
 }
@@ -72,8 +75,11 @@ Row resource_row(const PhaseView& view, Resource resource) {
 std::string shape_of(const Tensor& tensor) {
   const std::string axis(name_of(tensor.rows.axis));
   if (tensor.rows.axis == Axis::scores) return fmt::format("{} x tokens x context", tensor.rows.factor);
-  return fmt::format("{} x {}", tensor.rows.axis == Axis::fixed ? std::to_string(tensor.rows.factor) : axis,
-                     tensor.columns);
+  std::string shape = tensor.bank ? fmt::format("{} experts x ", tensor.bank->experts) : "";
+  if (tensor.rows.axis == Axis::fixed || tensor.rows.factor > 1)
+    shape += fmt::format("{} x ", tensor.rows.factor);
+  if (tensor.rows.axis != Axis::fixed) shape += axis + " x ";
+  return shape + std::to_string(tensor.columns);
 }
 
 void add_tensor_columns(Table& table, const Program& program) {

@@ -97,13 +97,19 @@ class Adviser {
 
   void try_weight_format(std::string_view name, const char* cost) {
     const WeightScheme& scheme = parse_weight_scheme(name);
-    if (bits_per_element(scheme.matrices) >= bits_per_element(m_now.plan.numerics.storage.weights.matrices))
+    // Within a bit of the present width, a format is an alternative and not a step down.
+    const Format narrower = choose_storage(m_base.model, scheme, {}).matrices.format;
+    if (bits_per_element(narrower) + 1 > bits_per_element(m_now.plan.numerics.storage.matrices.format))
       return;
     consider(fmt::format("--weights {}", name), changed([&](Deployment& d) { d.weights = scheme; }), cost);
   }
 
   /// For each width, the format that this device computes with best.
   void try_weight_formats() {
+    if (m_now.plan.numerics.storage.matrices.inputs == formats::q8_1) {
+      for (const char* mix : {"q6_k", "q4_k_m"}) try_weight_format(mix, "a smaller file; some accuracy");
+      return;
+    }
     const auto has = [&](Precision precision) { return peak(m_base.machine, precision).has_value(); };
     try_weight_format(has(Precision::bf16) ? "bf16" : "fp16", "rarely any accuracy");
     if (has(Precision::fp8) || has(Precision::int8)) {
@@ -119,10 +125,12 @@ class Adviser {
   }
 
   void try_cache_format() {
-    if (bits_per_element(m_now.plan.numerics.storage.kv) <= bits_per_element(formats::fp8)) return;
-    const Deployment narrow = changed([](Deployment& d) { d.kv = formats::fp8; });
+    const Storage& storage = m_now.plan.numerics.storage;
+    if (bits_per_element(storage.kv) < 16 || m_now.capacity.kv.value == 0) return;
+    const Format format = parse_kv_format(storage.matrices.inputs == formats::q8_1 ? "q8_0" : "fp8");
+    const Deployment narrow = changed([&](Deployment& d) { d.kv = format; });
     const bool is_widened = plan_for(narrow).numerics.attention.converts;
-    consider("--kv fp8", narrow,
+    consider(fmt::format("--kv {}", format.name), narrow,
              is_widened ? "check accuracy at long context" : "fp8 attention; check accuracy");
   }
 
@@ -173,6 +181,7 @@ class Adviser {
   void try_parallelism() {
     const std::vector<Count> degrees = tensor_parallel_degrees(m_base.model);
     const auto now = std::ranges::find(degrees, m_base.tensor_parallel);
+    if (now == degrees.end()) return;
     if (now != degrees.begin() && is_link(limit_of(m_now.phases[m_focus].floor))) try_ranks(*(now - 1));
     if (now + 1 == degrees.end()) return;
     const auto fitting =

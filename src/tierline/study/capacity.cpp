@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "tierline/core/limits.hpp"
-#include "tierline/ledger/residency.hpp"
+#include "tierline/program/residency.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {
@@ -41,14 +41,21 @@ Capacity capacity_for(const Program& program, const Workload& workload, const De
   if (workload.output > 1) activations = std::max(activations, peak_activation_bytes(program, last));
   return {.total = total,
           .held_back = {exact_count(std::round(as_traffic(total).value * deployment.headroom))},
-          .weights = resident_bytes(program, Role::weights),
+          .weights = weight_bytes(program),
+          .vision = program.idle.vision,
+          .prediction = program.idle.prediction,
           .kv = resident_bytes(program, Role::kv_cache, last),
+          .index_cache = resident_bytes(program, Role::index_cache, last),
+          .state = resident_bytes(program, Role::state, last),
           .activations = activations,
-          .kv_per_token = kv_bytes_per_token(program)};
+          .kv_per_token = kv_bytes_per_token(program),
+          .index_per_token = kv_bytes_per_token(program, Role::index_cache)};
 }
 
-Count kv_pool_tokens(const Capacity& capacity) {
-  return std::max<Count>((spare(capacity) + capacity.kv).value, 0) / capacity.kv_per_token.value;
+std::optional<Count> kv_pool_tokens(const Capacity& capacity) {
+  const Bytes growth = capacity.kv_per_token + capacity.index_per_token;
+  if (growth.value == 0) return std::nullopt;
+  return std::max<Count>((spare(capacity) + capacity.kv + capacity.index_cache).value, 0) / growth.value;
 }
 
 std::optional<Count> largest_batch(const Program& program, const Deployment& deployment) {

@@ -15,15 +15,21 @@ struct Capacity {
   Bytes total;
   Bytes held_back;
   Bytes weights;
+  Bytes vision;
+  Bytes prediction;
   Bytes kv;
+  Bytes index_cache;
+  Bytes state;
   Bytes activations;
   Bytes kv_per_token;
+  Bytes index_per_token;
 };
 
 Capacity capacity_for(const Program& program, const Workload& workload, const Deployment& deployment);
 
 inline Bytes required(const Capacity& capacity) {
-  return capacity.weights + capacity.kv + capacity.activations;
+  return capacity.weights + capacity.vision + capacity.prediction + capacity.kv + capacity.index_cache +
+         capacity.state + capacity.activations;
 }
 /// Negative if the deployment does not fit.
 inline Bytes spare(const Capacity& capacity) {
@@ -36,8 +42,8 @@ inline bool is_tight(const Capacity& capacity) {
   return fits(capacity) && required(capacity) / capacity.total > 0.9;
 }
 
-/// Tokens that the cache could hold in all the room left by weights and activations.
-Count kv_pool_tokens(const Capacity& capacity);
+/// Tokens that the cache could hold in all the room that the rest leaves. Empty if there is no cache.
+std::optional<Count> kv_pool_tokens(const Capacity& capacity);
 
 // The most that fits with the rest of the workload as it is: zero if nothing does, and empty if all that the
 // limits on input allow does.

@@ -1,6 +1,7 @@
 #include "tierline/study/caveats.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <fmt/core.h>
@@ -8,6 +9,7 @@
 #include "tierline/core/display.hpp"
 #include "tierline/core/overloaded.hpp"
 #include "tierline/machine/figures.hpp"
+#include "tierline/program/residency.hpp"
 
 namespace tierline {
 namespace {
@@ -85,6 +87,18 @@ void note_floor(Caveats& caveats, const Totals& totals, const Machine& machine, 
       "Rereads, padding and round trips between kernels: they are in the scheduled bytes.");
 }
 
+void note_routing(Caveats& caveats, const Program& program, const Step& step) {
+  const auto routed =
+      std::ranges::find_if(program.tensors, [](const Tensor& tensor) { return tensor.bank.has_value(); });
+  if (routed == program.tensors.end()) return;
+  const ExpertBank bank = routed->bank.value_or(ExpertBank{});
+  caveats.assumptions.push_back(
+      fmt::format("With --routing {}, a step of {} reads {:.1f} of a layer's {} experts on average. A router "
+                  "that favours fewer can beat the floor.",
+                  name_of(bank.routing), count_of(exact_count(evaluate(per_token, step)), "token"),
+                  experts_read(*routed, step), bank.experts));
+}
+
 void note_ranks(Caveats& caveats, const Deployment& deployment) {
   const Machine& machine = deployment.machine;
   const RankLayout layout = lay_out_ranks(machine, deployment.tensor_parallel);
@@ -146,29 +160,41 @@ void note_capacity(Caveats& caveats, const Evaluation& evaluation) {
 
 }  // namespace
 
-Caveats caveats_for(const Model& model, const Storage& storage, bool weights_given, Count context) {
-  Caveats caveats;
+Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context) {
+  Caveats caveats{.warnings = model.warnings};
   if (model.max_context && context > *model.max_context) {
     caveats.warnings.push_back(fmt::format("{} tokens is more than the {} that {} was made for.",
                                            display(context), display(*model.max_context), model.name));
   }
-  if (model.quantization) {
-    caveats.warnings.push_back(
-        fmt::format("--weights {} replaces the checkpoint's {}: this is not that checkpoint's size.",
-                    storage.weights.name, *model.quantization));
+  if (!storage.is_checkpoints && (model.stored_as || model.unread_quantization)) {
+    caveats.assumptions.push_back(
+        fmt::format("--weights {} replaces the checkpoint's own quantization.", storage.weights.name));
   }
   if (!model.defaults.empty()) {
-    caveats.warnings.push_back(fmt::format("The config leaves keys out, so these defaults of {} apply: {}.",
-                                           model.family, list_of(model.defaults, "and")));
-  }
-  if (!model.dtype && !weights_given) {
-    caveats.warnings.emplace_back(
-        "The config states no dtype, so bf16 is assumed; choose another with --weights.");
-  }
-  if (storage.weights.matrices != storage.plain) {
     caveats.assumptions.push_back(
-        fmt::format("Only the layers' matrices are {}, scales included; embedding, head and norms stay {}.",
-                    storage.weights.name, storage.plain.name));
+        fmt::format("The config leaves keys out, so these defaults of {} apply: {}.", model.family,
+                    list_of(model.defaults, "and")));
+  }
+  if (!model.dtype && !model.stored_as && storage.is_checkpoints) {
+    caveats.assumptions.emplace_back(
+        "The config states no dtype, so weights are bf16; choose another with --weights.");
+  }
+  if (storage.matrices.format != storage.plain) {
+    caveats.assumptions.push_back(fmt::format(
+        "Sizes in {} include scales, and the tensors that it keeps wider: `tierline model` lists them.",
+        storage.weights.name));
+  }
+  if (const Share unlisted{program.idle.unlisted / weight_bytes(program)}; std::abs(unlisted.value) > 0.005) {
+    caveats.warnings.push_back(
+        fmt::format("The checkpoint's tensors take {} {} than its layers should. Sizes follow the "
+                    "checkpoint, and traffic the layers.",
+                    display(Share{std::abs(unlisted.value)}), unlisted.value > 0 ? "more" : "less"));
+  }
+  if (program.idle.vision.value > 0)
+    caveats.left_out.emplace_back("Work on images: the vision tower counts towards capacity only.");
+  if (program.idle.prediction.value > 0) {
+    caveats.assumptions.emplace_back(
+        "Prediction layers count towards capacity and are not run. Engines load them only to speculate.");
   }
   return caveats;
 }
@@ -177,11 +203,11 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
   const Machine& machine = deployment.machine;
   const Program& program = evaluation.program;
   const Totals& totals = evaluation.phases[PhaseKind::request].totals;
-  Caveats caveats =
-      caveats_for(deployment.model, evaluation.plan.numerics.storage, deployment.weights.has_value(),
-                  deployment.workload.input + deployment.workload.output);
+  Caveats caveats = caveats_for(deployment.model, evaluation.plan.numerics.storage, program,
+                                deployment.workload.input + deployment.workload.output);
   note_floor(caveats, totals, machine, deployment.overlap);
   note_arithmetic(caveats, program, evaluation.plan.numerics, machine);
+  note_routing(caveats, program, last_step(deployment.workload));
 
   std::set<std::string> used = rates_used(totals);
   used.insert("memory.capacity");
@@ -208,6 +234,7 @@ Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const To
   caveats.assumptions.emplace_back(
       "Operands start in main memory. A loop over operands that fit in a cache can beat the floor.");
   note_arithmetic(caveats, op.program, numerics, machine);
+  note_routing(caveats, op.program, op.step);
   note_figures(caveats, machine, rates_used(totals));
   caveats.left_out.push_back(fmt::format("Launching {}: microseconds, which outweighs a small operator.",
                                          count_of(kernel_count(op.program), "kernel")));

@@ -21,6 +21,6 @@ Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const To
                     const Machine& machine, Overlap overlap);
 
 /// Those that concern the model alone. `context` is the longest sequence asked about.
-Caveats caveats_for(const Model& model, const Storage& storage, bool weights_given, Count context);
+Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context);
 
 }  // namespace tierline

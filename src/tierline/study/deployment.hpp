@@ -25,6 +25,7 @@ struct Deployment {
   Fusion fusion = Fusion::full;
   AttentionKernel attention = AttentionKernel::flash;
   Overlap overlap = Overlap::full;
+  Routing routing;
   double headroom = 0;  ///< the share of capacity that is held back
 };
 
@@ -33,7 +34,8 @@ inline Plan plan_for(const Deployment& deployment) {
   return {.numerics = choose_numerics(storage, deployment.machine),
           .tensor_parallel = deployment.tensor_parallel,
           .fusion = deployment.fusion,
-          .attention = deployment.attention};
+          .attention = deployment.attention,
+          .routing = deployment.routing};
 }
 
 /// The step that ends a request. The last token is sampled but never fed back, so it is not cached.

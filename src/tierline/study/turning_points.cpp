@@ -63,8 +63,8 @@ void add_changes_of_limit(const Sweep& sweep, std::vector<TurningPoint>& points)
 void add_kv_crossing(const Sweep& sweep, std::vector<TurningPoint>& points) {
   const auto crossing = first_where(sweep.first(), sweep.last(), [&](Count value) {
     const Ledger ledger = sweep.price_at(value).ledger;
-    return traffic_of(ledger, sweep.program, Role::kv_cache, Resource::memory) >
-           traffic_of(ledger, sweep.program, Role::weights, Resource::memory);
+    const auto bytes = [&](Role role) { return traffic_of(ledger, sweep.program, role, Resource::memory); };
+    return bytes(Role::kv_cache) + bytes(Role::index_cache) > bytes(Role::weights) + bytes(Role::experts);
   });
   if (crossing)
     points.push_back(

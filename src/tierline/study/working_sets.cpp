@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tierline/ledger/residency.hpp"
+#include "tierline/program/residency.hpp"
 
 namespace tierline {
 namespace {
@@ -41,6 +41,8 @@ std::vector<WorkingSet> working_sets(const Evaluation& evaluation) {
        in_one_layer(program, Role::kv_cache, last_step({1, workload.input, workload.output}))},
       {"layer_kv", "one layer's cache, whole batch", in_one_layer(program, Role::kv_cache, last)},
       {"prefill_activation", "largest activation in prefill", largest(program, Role::activations, prefill)}};
+  sets.push_back({"layer_experts", "one layer's routed experts", in_one_layer(program, Role::experts, last)});
+  sets.push_back({"layer_state", "one layer's state, whole batch", in_one_layer(program, Role::state, last)});
   if (evaluation.plan.attention == AttentionKernel::naive) {
     sets.push_back(
         {"prefill_scores", "attention scores in prefill", largest(program, Role::scores, prefill)});
@@ -50,6 +52,7 @@ std::vector<WorkingSet> working_sets(const Evaluation& evaluation) {
         {"decode_activation", "largest activation in decode", largest(program, Role::activations, last)});
   }
   sets.push_back({"all", "all weights and cache", evaluation.capacity.weights + evaluation.capacity.kv});
+  std::erase_if(sets, [](const WorkingSet& set) { return set.size.value == 0; });
   return sets;
 }
 
@@ -61,8 +64,8 @@ std::vector<WorkingSet> working_sets(const Program& program, const Step& step) {
     sets.push_back(
         {is_result ? "result" : tensor.name, is_result ? "result" : tensor.name, stored_size(tensor, step)});
   }
-  sets.push_back({"all", "all that is live at once",
-                  resident_bytes(program, Role::weights) + peak_activation_bytes(program, step)});
+  sets.push_back(
+      {"all", "all that is live at once", weight_bytes(program) + peak_activation_bytes(program, step)});
   return sets;
 }
 

@@ -1,8 +1,23 @@
-#include "tierline/ledger/residency.hpp"
+#include "tierline/program/residency.hpp"
 
 #include <algorithm>
 
 namespace tierline {
+namespace {
+
+/// With `experts` of each bank.
+Count count_weights(const Program& program, Count ExpertBank::* experts) {
+  Count total = 0;
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.lifetime != Lifetime::model) continue;
+    const Count copies = program.blocks[tensor.block].repeats * (tensor.bank ? *tensor.bank.*experts : 1);
+    total =
+        checked_add(total, checked_multiply(checked_multiply(tensor.rows.factor, tensor.columns), copies));
+  }
+  return total;
+}
+
+}  // namespace
 
 Bytes resident_bytes(const Program& program, Role role, const Step& step) {
   Bytes total;
@@ -31,18 +46,17 @@ Bytes peak_activation_bytes(const Program& program, const Step& step) {
   return peak;
 }
 
-Bytes kv_bytes_per_token(const Program& program) {
-  return resident_bytes(program, Role::kv_cache, prefill_step(1, 1));
+Bytes weight_bytes(const Program& program) {
+  return resident_bytes(program, Role::weights) + resident_bytes(program, Role::experts) +
+         program.idle.unlisted;
 }
 
-Count parameter_count(const Program& program) {
-  Count total = 0;
-  for (const Tensor& tensor : program.tensors) {
-    if (tensor.role != Role::weights) continue;
-    const Count elements = checked_multiply(tensor.rows.factor, tensor.columns);
-    total = checked_add(total, checked_multiply(elements, program.blocks[tensor.block].repeats));
-  }
-  return total;
+Bytes kv_bytes_per_token(const Program& program, Role cache) {
+  return resident_bytes(program, cache, prefill_step(1, 1));
 }
+
+Count parameter_count(const Program& program) { return count_weights(program, &ExpertBank::experts); }
+
+Count active_parameter_count(const Program& program) { return count_weights(program, &ExpertBank::top_k); }
 
 }  // namespace tierline

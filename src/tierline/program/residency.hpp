@@ -9,13 +9,19 @@ namespace tierline {
 /// Every copy of the tensors with `role`, when `step` ends. For weights and caches.
 Bytes resident_bytes(const Program& program, Role role, const Step& step = {});
 
+/// Of the language model, routed experts included.
+Bytes weight_bytes(const Program& program);
+
 /// The most that inputs, results and transient tensors take at any one time during `step`.
 Bytes peak_activation_bytes(const Program& program, const Step& step);
 
 /// What the cache grows by for each token, until a window is full.
-Bytes kv_bytes_per_token(const Program& program);
+Bytes kv_bytes_per_token(const Program& program, Role cache = Role::kv_cache);
 
 /// Elements in the weights; a tied table counts once.
 Count parameter_count(const Program& program);
+
+/// Those that one token uses, with the whole embedding table.
+Count active_parameter_count(const Program& program);
 
 }  // namespace tierline

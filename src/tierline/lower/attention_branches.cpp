@@ -1,0 +1,168 @@
+#include "tierline/lower/branches.hpp"
+
+namespace tierline {
+namespace {
+
+/// Appends `entries` to a cache of their own, which it returns.
+TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries, Count window = no_window,
+                   Role role = Role::kv_cache) {
+  ProgramBuilder& builder = lowering.builder;
+  const TensorId cache = builder.add(Tensor{.name = name,
+                                            .rows = {.axis = Axis::retained, .window = window},
+                                            .columns = builder[entries].columns,
+                                            .format = lowering.plan.numerics.storage.kv,
+                                            .role = role,
+                                            .lifetime = Lifetime::request,
+                                            .sharding = builder[entries].sharding});
+  const bool converts = builder[cache].format != builder[entries].format;
+  builder.add(Operator{.name = "cache_append",
+                       .operation = Streaming{converts ? vector_flops::convert : 0},
+                       .operands = {read_of(builder, entries), {cache, Direction::write, per_token}}});
+  return cache;
+}
+
+Attention with_arithmetic(Attention attention, const Lowering& lowering) {
+  attention.precision = lowering.plan.numerics.attention.precision;
+  attention.converts_cache = lowering.plan.numerics.attention.converts;
+  return attention;
+}
+
+/// Scores every earlier token with a few small heads, and keeps the indices of the best. Each rank does all
+/// of it.
+TensorId add_indexer(Lowering& lowering, const Indexer& indexer, const MatmulInput& stream,
+                     const MatmulInput& query_latent) {
+  ProgramBuilder& builder = lowering.builder;
+  const auto project = [&](const char* name, const MatmulInput& input, WeightKind kind, Count outputs) {
+    return add_projection(lowering, name, input, {kind, outputs, Sharding::replicated});
+  };
+  builder.start_kernel();
+  const TensorId queries =
+      project("indexer_q_proj", query_latent, WeightKind::indexer_q, indexer.heads * indexer.head_dim);
+  const TensorId head_weights = project("indexer_weights_proj", stream, WeightKind::router, indexer.heads);
+  const TensorId keys = project("indexer_k_proj", stream, WeightKind::indexer_k, indexer.head_dim);
+
+  builder.start_kernel();
+  const TensorId normed =
+      add_streaming(builder, "indexer_k_norm",
+                    {keys, add_vector(lowering, "indexer_k_norm.weight", indexer.head_dim),
+                     add_vector(lowering, "indexer_k_norm.bias", indexer.head_dim)},
+                    vector_flops::rms_norm + vector_flops::rope);
+  const TensorId cache = add_cache(lowering, "indexer_cache", normed, no_window, Role::index_cache);
+
+  builder.start_kernel();
+  const TensorId chosen = builder.add(Tensor{.name = "indexer",
+                                             .rows = per_token,
+                                             .columns = indexer.top_k,
+                                             .format = formats::int32,
+                                             .role = Role::token_ids});
+  const Attention scoring{
+      .heads = indexer.heads, .head_dim = indexer.head_dim, .stage = Attention::Stage::select};
+  builder.add(Operator{"indexer",
+                       with_arithmetic(scoring, lowering),
+                       {read_of(builder, queries, Side::left),
+                        {cache, Direction::read, {Axis::context}, Side::right},
+                        read_of(builder, head_weights),
+                        write_of(builder, chosen)},
+                       attention_schedule});
+  return chosen;
+}
+
+}  // namespace
+
+TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId input) {
+  ProgramBuilder& builder = lowering.builder;
+  const MatmulInput stream = add_matmul_input(lowering, input, WeightKind::q);
+  builder.start_kernel();
+  const auto project = [&](const char* name, WeightKind kind, Count heads) {
+    return add_projection(lowering, name, stream,
+                          {.kind = kind, .outputs = heads * mixer.head_dim, .bias = mixer.qkv_bias});
+  };
+  TensorId queries = project("q_proj", WeightKind::q, mixer.heads);
+  const auto gate =
+      mixer.gated ? std::optional(project("q_gate_proj", WeightKind::q, mixer.heads)) : std::nullopt;
+  TensorId keys = project("k_proj", WeightKind::k, mixer.kv_heads);
+  const TensorId values = project("v_proj", WeightKind::v, mixer.kv_heads);
+
+  builder.start_kernel();
+  const auto prepare = [&](const std::string& name, TensorId heads) {
+    if (mixer.qk_norm != QkNorm::none) {
+      heads = add_norm(lowering, name + "_norm", heads,
+                       mixer.qk_norm == QkNorm::per_head ? mixer.head_dim : builder[heads].columns);
+    }
+    return mixer.rotary ? add_streaming(builder, name + "_rope", {heads}, vector_flops::rope) : heads;
+  };
+  queries = prepare("q", queries);
+  keys = prepare("k", keys);
+  const Count window = mixer.window.value_or(no_window);
+  const std::string prefix = mixer.window ? "window_" : "";
+  AttentionInputs inputs{queries, add_cache(lowering, prefix + "k_cache", keys, window),
+                         add_cache(lowering, prefix + "v_cache", values, window)};
+  if (mixer.sinks) inputs.others.push_back(add_vector(lowering, "sinks", mixer.heads, Sharding::columns));
+
+  const Attention attention{.heads = mixer.heads,
+                            .kv_heads = mixer.kv_heads,
+                            .head_dim = mixer.head_dim,
+                            .window = window,
+                            .reach = mixer.chunked ? Reach::chunked : Reach::sliding};
+  TensorId mixed =
+      add_attention(builder, inputs, with_arithmetic(attention, lowering), lowering.plan.attention);
+  if (gate) mixed = add_streaming(builder, "attention_gate", {mixed, *gate}, vector_flops::gated_activation);
+  return add_output_projection(lowering, "o_proj", mixed, WeightKind::o, mixer.output_bias);
+}
+
+// Decode folds kv_b_proj into the queries and results, and attends to the latents as they are cached. Prefill
+// expands the latents instead. Either way that matrix meets each new token once, so one operator stands for
+// both.
+TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input) {
+  ProgramBuilder& builder = lowering.builder;
+  const MatmulInput stream = add_matmul_input(lowering, input, WeightKind::kv_down);
+  builder.start_kernel();
+  const Count entry = mixer.latent + mixer.rotary_dim;
+  const TensorId compressed = add_projection(lowering, "kv_a_proj", stream,
+                                             {WeightKind::kv_down, entry, Sharding::replicated, mixer.bias});
+  MatmulInput query_source = stream;
+  if (mixer.query_rank) {
+    const TensorId low_rank =
+        add_projection(lowering, "q_a_proj", stream,
+                       {WeightKind::q_down, *mixer.query_rank, Sharding::replicated, mixer.bias});
+    builder.start_kernel();
+    query_source = add_matmul_input(lowering, add_norm(lowering, "q_a_norm", low_rank, *mixer.query_rank),
+                                    WeightKind::q_up);
+  } else {
+    builder.start_kernel();
+  }
+  const TensorId cache = add_cache(
+      lowering, "latent_cache", add_streaming(builder, "k_rope", {compressed}, vector_flops::partial_rope));
+  const TensorId latent = add_norm(lowering, "kv_a_norm", compressed, mixer.latent);
+  builder[latent].columns = mixer.latent;
+  const MatmulInput latent_input = add_matmul_input(lowering, latent, WeightKind::kv_up);
+
+  builder.start_kernel();
+  const Count key_dim = mixer.plain_dim + mixer.rotary_dim;
+  const TensorId queries =
+      add_projection(lowering, mixer.query_rank ? "q_b_proj" : "q_proj", query_source,
+                     {mixer.query_rank ? WeightKind::q_up : WeightKind::q, mixer.heads * key_dim});
+  AttentionInputs inputs{.queries = add_streaming(builder, "q_rope", {queries}, vector_flops::partial_rope),
+                         .keys = cache};
+  builder.start_kernel();
+  inputs.others = {add_projection(lowering, "kv_b_proj", latent_input,
+                                  {WeightKind::kv_up, mixer.heads * (mixer.plain_dim + mixer.value_dim)})};
+
+  Attention attention{.heads = mixer.heads,
+                      .head_dim = entry,
+                      .latent = LatentForm{.latent = mixer.latent,
+                                           .key_dim = key_dim,
+                                           .value_dim = mixer.value_dim,
+                                           .expanded = mixer.plain_dim + mixer.value_dim}};
+  if (mixer.indexer) {
+    inputs.others.push_back(add_indexer(lowering, *mixer.indexer, stream, query_source));
+    attention.window = mixer.indexer->top_k;
+    attention.reach = Reach::chosen;
+  }
+  const TensorId mixed =
+      add_attention(builder, inputs, with_arithmetic(attention, lowering), lowering.plan.attention);
+  builder[mixed].columns = mixer.heads * mixer.value_dim;
+  return add_output_projection(lowering, "o_proj", mixed, WeightKind::o, mixer.bias);
+}
+
+}  // namespace tierline

@@ -1,0 +1,71 @@
+#include "tierline/program/routing.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "tierline/core/error.hpp"
+#include "tierline/core/names.hpp"
+#include "tierline/core/text.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr auto routing_names = make_names("uniform", "balanced", "power-law");
+constexpr double steepest = 10;
+
+/// The integral of x^power from `low` to `high`.
+double power_integral(double power, double low, double high) {
+  const double raised = power + 1;
+  if (std::abs(raised) < 1e-9) return std::log(high / low);
+  return (std::pow(high, raised) - std::pow(low, raised)) / raised;
+}
+
+/// As in aiconfigurator's collector: a weight is drawn for each expert with density x^-exponent, and the
+/// weights are scaled to the total load and rounded. An expert is touched if its load rounds to one or more.
+double share_touched(double exponent, double tokens, double mean_load) {
+  const double low = mean_load > 1 ? 1 : 0.01;
+  const double high = mean_load > 1 ? 0.8 * tokens : 2;
+  if (high <= low) return 1;
+  const double mass = power_integral(-exponent, low, high);
+  const double mean_weight = power_integral(1 - exponent, low, high) / mass;
+  const double threshold = std::clamp(0.5 * mean_weight / mean_load, low, high);
+  return power_integral(-exponent, threshold, high) / mass;
+}
+
+}  // namespace
+
+Routing parse_routing(std::string_view text) {
+  const auto parts = split(text, ':');
+  Routing routing{static_cast<Routing::Kind>(require_name(parts.front(), routing_names, "routing"))};
+  const bool takes_exponent = routing.kind == Routing::Kind::power_law;
+  const std::string_view number = parts.back();
+  const bool is_number = std::from_chars(number.begin(), number.end(), routing.exponent).ptr == number.end();
+  if (parts.size() != (takes_exponent ? 2U : 1U) ||
+      (takes_exponent && !(is_number && routing.exponent > 0 && routing.exponent <= steepest))) {
+    throw InputError(in_quotes(text) + " is not a routing",
+                     "use uniform, balanced, or power-law:A with A above 0 and at most 10");
+  }
+  return routing;
+}
+
+std::string name_of(const Routing& routing) {
+  const std::string_view name = routing_names[static_cast<std::size_t>(routing.kind)];
+  return routing.kind == Routing::Kind::power_law ? fmt::format("{}:{}", name, routing.exponent)
+                                                  : std::string(name);
+}
+
+double experts_touched(const ExpertBank& bank, double tokens) {
+  const auto experts = static_cast<double>(bank.experts);
+  const auto top_k = static_cast<double>(bank.top_k);
+  const double most = std::min(experts, tokens * top_k);
+  if (tokens <= 1 || bank.routing.kind == Routing::Kind::balanced) return most;
+  const double share = bank.routing.kind == Routing::Kind::uniform
+                           ? 1 - std::pow(1 - (top_k / experts), tokens)
+                           : share_touched(bank.routing.exponent, tokens, tokens * top_k / experts);
+  return std::clamp(experts * share, top_k, most);
+}
+
+}  // namespace tierline
