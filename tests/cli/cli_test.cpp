@@ -36,10 +36,10 @@ class Cli : public testing::Test {
   Scratch m_scratch;
 };
 
-const char* const llama = "explain llama-3.1-8b --device h100-sxm ";
+const char* const explain_llama = "explain llama-3.1-8b --device h100-sxm ";
 
 TEST_F(Cli, ExplainPutsTheAnswerFirst) {
-  const Reply reply = ask(llama + std::string("--batch 32 --input 8191 --output 2"));
+  const Reply reply = ask(explain_llama + std::string("--batch 32 --input 8191 --output 2"));
   EXPECT_EQ(reply.code, 0);
   EXPECT_EQ(reply.err, "");
   EXPECT_THAT(reply.out, testing::StartsWith(
@@ -49,7 +49,7 @@ TEST_F(Cli, ExplainPutsTheAnswerFirst) {
 }
 
 TEST_F(Cli, ExplainHasThePromisedJsonFields) {
-  const Json result = ask_json(llama + std::string("--batch 2 --input 1k --output 11"));
+  const Json result = ask_json(explain_llama + std::string("--batch 2 --input 1k --output 11"));
   EXPECT_EQ(result["schema_version"], 1);
   EXPECT_EQ(result["inputs"]["input"], 1024);
   EXPECT_EQ(result["decode"]["limit"], "memory");
@@ -64,7 +64,7 @@ TEST_F(Cli, ExplainHasThePromisedJsonFields) {
   EXPECT_EQ(result["capacity"]["weight_bytes"], 16'060'522'496);
   EXPECT_EQ(result["capacity"]["kv_bytes_per_token"], 131'072);
   EXPECT_FALSE(result["decode"].contains("estimate_s"));
-  EXPECT_TRUE(ask_json(llama + std::string("--output 1")).at("decode").is_null());
+  EXPECT_TRUE(ask_json(explain_llama + std::string("--output 1")).at("decode").is_null());
 }
 
 TEST_F(Cli, PastingALineOfAdviceGivesWhatItPromised) {
@@ -89,10 +89,10 @@ TEST_F(Cli, NotFittingIsAnAnswer) {
 }
 
 TEST_F(Cli, AgainstShowsWhatChanged) {
-  ASSERT_EQ(ask(llama + std::string("--out saved.json")).out, "");
-  EXPECT_EQ(ask_json(llama + std::string("--against saved.json"))["against"], Json::array());
+  ASSERT_EQ(ask(explain_llama + std::string("--out saved.json")).out, "");
+  EXPECT_EQ(ask_json(explain_llama + std::string("--against saved.json"))["against"], Json::array());
   std::map<std::string, Json> rows;
-  const Json result = ask_json(llama + std::string("--kv fp8 --against saved.json"));
+  const Json result = ask_json(explain_llama + std::string("--kv fp8 --against saved.json"));
   for (const Json& row : result["against"]) rows[row["field"]] = row;
   EXPECT_EQ(rows["inputs.kv"]["before"], "bf16");
   EXPECT_EQ(rows["capacity.kv_bytes"]["ratio"], 0.5);
@@ -100,9 +100,10 @@ TEST_F(Cli, AgainstShowsWhatChanged) {
 
   write_file("later.json",
              replaced(read_file("saved.json"), "\"schema_version\": 1", "\"schema_version\": 2"));
-  EXPECT_THAT(ask(llama + std::string("--against later.json")).err, HasSubstr("upgrade tierline"));
+  EXPECT_THAT(ask(explain_llama + std::string("--against later.json")).err, HasSubstr("upgrade tierline"));
   write_file("other.json", "{\"inputs\": 3}");
-  EXPECT_THAT(ask(llama + std::string("--against other.json")).err, HasSubstr("not a result of explain"));
+  EXPECT_THAT(ask(explain_llama + std::string("--against other.json")).err,
+              HasSubstr("not a result of explain"));
 }
 
 TEST_F(Cli, ACopiedDeviceFileGivesTheSameAnswerAndCanBeOverridden) {
@@ -155,7 +156,7 @@ TEST_F(Cli, AuditIsAGate) {
 TEST_F(Cli, BadInputExitsWithTheCauseAndTheRemedy) {
   write_file("cut.json", R"({"model_type": "llama", "hidden_si)");
   write_file("kept.json", "earlier");
-  const std::string base = llama;
+  const std::string base = explain_llama;
   for (const auto& [line, message] : std::vector<std::pair<std::string, std::string>>{
            {base + "--batch 0 --out kept.json", "--batch: 0 is too small; use 1 or more"},
            {base + "--batch 1.5", "--batch: \"1.5\" is not a whole number"},
