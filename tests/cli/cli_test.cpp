@@ -214,7 +214,7 @@ std::string page(const std::string& name) {
 
 TEST_F(Cli, EveryCommandInTheDocsRuns) {
   constexpr std::string_view program = "tierline ";
-  for (const char* name : {"docs/commands.md", "docs/devices.md", "docs/audit.md"}) {
+  for (const char* name : {"docs/commands.md", "docs/models.md", "docs/devices.md", "docs/audit.md"}) {
     const std::string text = page(name);
     int commands = 0;
     for (const std::string_view line : split(text, '\n')) {

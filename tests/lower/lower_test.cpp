@@ -82,7 +82,8 @@ TEST(Lowering, EveryTensorIsMadeBeforeItIsUsedAndUsedIfItIsMade) {
   for (int trial = 0; trial < 100; ++trial) {
     for (const Tensor& tensor : program_of(random_deployment(random)).tensors) {
       ASSERT_FALSE(tensor.consumers.empty()) << tensor.name;
-      ASSERT_EQ(tensor.producer.has_value(), tensor.role != Role::weights) << tensor.name;
+      ASSERT_EQ(tensor.producer.has_value(), tensor.lifetime != Lifetime::model) << tensor.name;
+      if (tensor.role == Role::state) continue;  // one operator reads and rewrites it
       ASSERT_TRUE(!tensor.producer || *tensor.producer < tensor.consumers.front()) << tensor.name;
     }
   }

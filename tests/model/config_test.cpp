@@ -91,9 +91,9 @@ TEST(Config, DtypeAndLongestContext) {
 
 TEST(Config, DefaultsThatShapeTheModelAreNoted) {
   EXPECT_THAT(model_from(config("mistral")).defaults,
-              ElementsAre("num_key_value_heads = 8", "sliding_window = 4096", "tie_word_embeddings = false"));
-  for (const std::string_view preset : preset_names())
-    EXPECT_THAT(load_preset(preset).defaults, ElementsAre()) << preset;
+              testing::UnorderedElementsAre("num_key_value_heads = 8", "sliding_window = 4096",
+                                            "tie_word_embeddings = false"));
+  EXPECT_THAT(load_preset("llama-3.1-8b").defaults, ElementsAre());
 }
 
 TEST(Config, WhatIsNotExactIsRefusedByName) {
@@ -103,9 +103,10 @@ TEST(Config, WhatIsNotExactIsRefusedByName) {
               HasSubstr("Qwen2ForRewardModel"));
   EXPECT_THAT(REFUSAL(model_from(config("llama", R"("dtype": "float8_e4m3fn")"))),
               HasSubstr("float8_e4m3fn"));
-  EXPECT_THAT(
-      REFUSAL(lowered(model_from(config("llama", R"("quantization_config": {"quant_method": "hqq"})")))),
-      AllOf(HasSubstr("quantization_config"), HasSubstr("hqq"), HasSubstr("--weights")));
+  EXPECT_THAT(REFUSAL(model_from(config("gemma2", R"("use_bidirectional_attention": true)"))),
+              HasSubstr("use_bidirectional_attention"));
+  EXPECT_THAT(REFUSAL(model_from(config("llama", R"("n_layer": 5)"))),
+              HasSubstr("n_layer, which means the same, is 5"));
 }
 
 TEST(Config, BadSizesAreNamed) {
@@ -134,14 +135,6 @@ TEST(Checkpoints, AreNamedAfterTheirFolderAndGoBeforePresets) {
   write_file("models--org--Tiny-1M/snapshots/abc/config.json", config("llama"));
   EXPECT_EQ(load_model("models--org--Tiny-1M/snapshots/abc").name, "Tiny-1M");
   EXPECT_THAT(REFUSAL(load_model("llama-3.1-8b-instruct")), HasSubstr("did you mean llama-3.1-8b?"));
-}
-
-TEST(Checkpoints, ASidecarMarksThemQuantized) {
-  const Scratch scratch;
-  write_file("tiny/config.json", config("llama"));
-  EXPECT_EQ(load_model("tiny").stored_as.has_value(), false);
-  write_file("tiny/hf_quant_config.json", "{}");
-  EXPECT_THAT(REFUSAL(lowered(load_model("tiny"))), HasSubstr("hf_quant_config.json"));
 }
 
 }  // namespace

@@ -37,6 +37,40 @@ TEST(AttentionGeometry, ClosedFormsEqualLoops) {
   }
 }
 
+TEST(AttentionGeometry, AChunkSeesOnlyItself) {
+  Random random(12);
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Attention attention{.window = random.scale(6), .reach = Reach::chunked};
+    const SequenceGroup group{1, random.scale(8), random.scale(8) - 1};
+    Count pairs = 0;
+    for (Count i = 0; i < group.new_tokens; ++i) pairs += ((group.cached_tokens + i) % attention.window) + 1;
+    ASSERT_EQ(attended_pairs(attention, group), pairs) << trial;
+  }
+}
+
+TEST(AttentionGeometry, T30TopKCapsThePairs) {
+  EXPECT_EQ(attended_pairs({.window = 2048, .reach = Reach::chosen}, {1, 32'768, 0}), 65'012'736);
+}
+
+TEST(Routing, ExpertsTouched) {
+  const auto touched = [](const char* routing, double tokens) {
+    return experts_touched({128, 8, parse_routing(routing)}, tokens);
+  };
+  EXPECT_NEAR(touched("uniform", 16), 82.42, 0.005);
+  EXPECT_NEAR(touched("uniform", 64), 125.94, 0.005);
+  EXPECT_EQ(touched("balanced", 10), 80);
+  EXPECT_EQ(touched("balanced", 17), 128);
+  EXPECT_NEAR(touched("power-law:1.2", 32), 104, 1);
+  for (const char* routing :
+       {"uniform", "balanced", "power-law:0.5", "power-law:1", "power-law:1.2", "power-law:2"}) {
+    EXPECT_EQ(touched(routing, 1), 8);
+    for (int tokens = 1; tokens < 600; ++tokens)
+      ASSERT_LE(touched(routing, tokens), touched(routing, tokens + 1)) << routing << " " << tokens;
+  }
+  for (const char* routing : {"power-law", "power-law:x", "power-law:-1", "uniform:2"})
+    EXPECT_THAT(REFUSAL(parse_routing(routing)), HasSubstr("is not a routing"));
+}
+
 TEST(AttentionGeometry, OnlyFlashSharesAKvHeadAmongItsQueryHeads) {
   Attention attention{.heads = 32, .kv_heads = 8};
   EXPECT_EQ(keys_loaded(attention, {1, 1, 999}, 128), 1000);

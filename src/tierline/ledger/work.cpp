@@ -49,15 +49,16 @@ double head_flops(const Attention& attention, const SequenceGroup& group, double
   };
   if (!attention.latent) return with_heads(attention.head_dim, attention.head_dim);
 
-  // New tokens are expanded by an operator of their own, so expanding costs only the cached ones more. Naive
-  // attention shares that between its two products.
+  // New tokens are expanded by an operator of their own, so expanding costs only the cached ones more.
   const LatentForm& form = *attention.latent;
-  const double as_cached = with_heads(attention.head_dim, form.latent);
-  if (group.new_tokens == 1) return as_cached;
   const auto cached = static_cast<double>(visible_cache(group, attention.window, attention.reach));
-  const double expanding =
-      (is_naive(attention) ? 1 : 2) * cached * static_cast<double>(form.latent * form.expanded);
-  return std::min(as_cached, with_heads(form.key_dim, form.value_dim) + expanding);
+  const double expanding = 2 * cached * static_cast<double>(form.latent) * static_cast<double>(form.expanded);
+  const auto spared_per_pair =
+      static_cast<double>(attention.head_dim + form.latent - form.key_dim - form.value_dim);
+  if (group.new_tokens == 1 || expanding >= 2 * attended_pairs(attention, group) * spared_per_pair) {
+    return with_heads(attention.head_dim, form.latent);
+  }
+  return with_heads(form.key_dim, form.value_dim) + (attention.stage == values ? 0 : expanding);
 }
 
 WorkRow attention_work(const Program& program, const Operator& op, const Attention& attention,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -23,13 +24,20 @@ std::span<const Family> dense_families();
 std::span<const Family> expert_families();
 std::span<const Family> recurrent_families();
 
+/// Whose tie_word_embeddings counts, when the wrapper and its text model both may have one.
+enum class Tying : std::uint8_t {
+  either,      ///< tied if either says so
+  outer,       ///< the wrapper's, else the text model's, else untied
+  outer_tied,  ///< the same, but tied if neither says
+};
+
 /// A vision tower around a text model of one of the families.
 struct Wrapper {
   std::string_view model_type;
   std::string_view architecture;
   std::string_view text_type;      ///< where text_config states none
   std::string_view text_defaults;  ///< in place of that family's
-  bool ties_head = false;          ///< where neither level says
+  Tying tying = Tying::either;
   Count (*vision_parameters)(const Config& whole, Count text_hidden) = nullptr;
 };
 

@@ -110,6 +110,15 @@ std::optional<Count> read_switched_window(const Config& config) {
   return config.flag("use_sliding_window") ? config.find_count("sliding_window") : std::nullopt;
 }
 
+Experts read_qwen_experts(const Config& config, bool has_shared_expert) {
+  Experts experts = read_experts(config, "moe_intermediate_size");
+  experts.shared_gate = has_shared_expert;
+  if (has_shared_expert && config.find_count("shared_expert_intermediate_size", 0) != 0) {
+    experts.shared = read_mlp(config, "shared_expert_intermediate_size");
+  }
+  return experts;
+}
+
 std::function<FeedForward(Count)> qwen_feed_forward(const Config& config, bool has_shared_expert) {
   const std::vector<Count> dense = config.find_counts("mlp_only_layers").value_or(std::vector<Count>());
   const Count period = config.find_count("decoder_sparse_step").value_or(1);
@@ -117,12 +126,7 @@ std::function<FeedForward(Count)> qwen_feed_forward(const Config& config, bool h
   return [=](Count layer) -> FeedForward {
     if (!has_experts || (layer + 1) % period != 0 || std::ranges::find(dense, layer) != dense.end())
       return read_mlp(config);
-    Experts experts = read_experts(config, "moe_intermediate_size");
-    experts.shared_gate = has_shared_expert;
-    if (has_shared_expert && config.find_count("shared_expert_intermediate_size", 0) != 0) {
-      experts.shared = read_mlp(config, "shared_expert_intermediate_size");
-    }
-    return experts;
+    return read_qwen_experts(config, has_shared_expert);
   };
 }
 

@@ -42,7 +42,8 @@ std::function<Mixer(Count)> windowed(const Config& config, const AttentionMixer&
 /// Qwen configs carry a sliding_window that is off unless use_sliding_window says otherwise.
 std::optional<Count> read_switched_window(const Config& config);
 
-/// The feed-forward of each layer in Qwen's mixtures of experts.
+Experts read_qwen_experts(const Config& config, bool has_shared_expert);
+/// Those in the layers that decoder_sparse_step and mlp_only_layers leave, and a dense network in the rest.
 std::function<FeedForward(Count)> qwen_feed_forward(const Config& config, bool has_shared_expert);
 
 /// Adds the prediction layers that `key` counts, shaped like `layer`.

@@ -100,9 +100,13 @@ void read_wrapped(const Config& whole, const Json& root, const Wrapper& wrapper,
   read_decoder(text, family, model);
 
   constexpr std::string_view tie = "tie_word_embeddings";
-  const bool is_stated = whole.has(tie) || text.has(tie);
-  model.tied_head = is_stated ? whole.flag(tie) || (text.has(tie) && text.flag(tie)) : wrapper.ties_head;
-  if (!is_stated) model.defaults.push_back(fmt::format("{} = {}", tie, wrapper.ties_head));
+  if (whole.has(tie) || text.has(tie)) {
+    const bool text_decides = text.has(tie) && (wrapper.tying == Tying::either || !whole.has(tie));
+    model.tied_head = whole.flag(tie) || (text_decides && text.flag(tie));
+  } else {
+    model.tied_head = wrapper.tying == Tying::outer_tied;
+    model.defaults.push_back(fmt::format("{} = {}", tie, model.tied_head));
+  }
   if (!model.dtype) model.dtype = read_dtype(whole);
   model.vision_parameters = wrapper.vision_parameters(whole, model.hidden);
 }

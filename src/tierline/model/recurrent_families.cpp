@@ -146,6 +146,10 @@ void qwen3_5(const Config& config, Model& model) {
   stack_delta(config, model, [&](Count) { return read_mlp(config); });
 }
 
+void qwen3_5_moe(const Config& config, Model& model) {
+  stack_delta(config, model, [&](Count) { return read_qwen_experts(config, true); });
+}
+
 constexpr std::array recurrent_table{
     Family{
         "mamba", "MambaForCausalLM",
@@ -182,7 +186,7 @@ constexpr std::array recurrent_table{
               "linear_num_value_heads": 32, "linear_key_head_dim": 128, "linear_value_head_dim": 128,
               "linear_conv_kernel_dim": 4, "moe_intermediate_size": 512, "shared_expert_intermediate_size": 512,
               "num_experts": 256, "num_experts_per_tok": 8)",
-           qwen3_next},
+           qwen3_5_moe},
 };
 
 }  // namespace

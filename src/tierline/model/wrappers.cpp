@@ -153,16 +153,17 @@ constexpr std::string_view qwen_vl_defaults =
        "vocab_size": 152064, "num_key_value_heads": 8, "sliding_window": 4096, "max_window_layers": 80)";
 
 constexpr std::array wrapper_table{
-    Wrapper{"llava", "LlavaForConditionalGeneration", "llama", "", false, llava_tower},
+    Wrapper{"llava", "LlavaForConditionalGeneration", "llama", "", Tying::either, llava_tower},
     // Transformers ties Mistral 3's head by default, but the published checkpoints have their own.
-    Wrapper{"mistral3", "Mistral3ForConditionalGeneration", "mistral", "", false, mistral3_tower},
-    Wrapper{"gemma3", "Gemma3ForConditionalGeneration", "gemma3_text", "", true, gemma3_tower},
-    Wrapper{"llama4", "Llama4ForConditionalGeneration", "llama4_text", "", false, llama4_tower},
-    Wrapper{"qwen2_vl", "Qwen2VLForConditionalGeneration", "qwen2", qwen_vl_defaults, false, qwen2_tower},
-    Wrapper{"qwen2_5_vl", "Qwen2_5_VLForConditionalGeneration", "qwen2", qwen_vl_defaults, false,
+    Wrapper{"mistral3", "Mistral3ForConditionalGeneration", "mistral", "", Tying::outer, mistral3_tower},
+    Wrapper{"gemma3", "Gemma3ForConditionalGeneration", "gemma3_text", "", Tying::outer_tied, gemma3_tower},
+    Wrapper{"llama4", "Llama4ForConditionalGeneration", "llama4_text", "", Tying::either, llama4_tower},
+    Wrapper{"qwen2_vl", "Qwen2VLForConditionalGeneration", "qwen2", qwen_vl_defaults, Tying::either,
+            qwen2_tower},
+    Wrapper{"qwen2_5_vl", "Qwen2_5_VLForConditionalGeneration", "qwen2", qwen_vl_defaults, Tying::either,
             qwen2_5_tower},
-    Wrapper{"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen3_5_text", "", false, qwen3_5_tower},
-    Wrapper{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe_text", "", false,
+    Wrapper{"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen3_5_text", "", Tying::outer, qwen3_5_tower},
+    Wrapper{"qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", "qwen3_5_moe_text", "", Tying::outer,
             qwen3_5_tower},
 };
 
