@@ -170,8 +170,9 @@ DeltaMixer read_delta(GgufReader& in, Count hidden) {
                          .kernel = in.count("ssm.conv_kernel")};
   share_of(in, heads, mixer.key_heads, "ssm.group_count");
   const Count channels = width + (2 * mixer.key_heads * mixer.key_dim);
-  if (in.has("ssm_in.weight")) {
-    in.matrix("ssm_in", {hidden, channels + width}, {Kind::state_in, Kind::state_gate});
+  const std::string joined = in.has("ssm_in.weight") ? "ssm_in" : "attn_qkv_gate";
+  if (in.has(joined + ".weight")) {
+    in.matrix(joined, {hidden, channels + width}, {Kind::state_in, Kind::state_gate});
   } else {
     in.matrix("attn_qkv", {hidden, channels}, {Kind::state_in});
     in.matrix("attn_gate", {hidden, width}, {Kind::state_gate});
