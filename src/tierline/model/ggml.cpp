@@ -141,7 +141,8 @@ Format latent_up_type(const GgmlMix& mix, const LatentMixer& mixer) {
 
 Format type_of(const GgmlMix& mix, const Model& model, const WeightSite& site) {
   using enum WeightKind;
-  if (site.kind == vector || site.kind == router || site.kind == positions) return formats::fp32;
+  const bool is_table = site.kind == positions && site.layer == 0;  // else a prediction layer's projection
+  if (site.kind == vector || site.kind == router || is_table) return formats::fp32;
   const auto* latent = site.kind == kv_up ? first_mixer<LatentMixer>(model) : nullptr;
   return latent != nullptr ? latent_up_type(mix, *latent)
                            : mix_type(mix, place_of(model, site), site.columns);

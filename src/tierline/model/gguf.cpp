@@ -55,6 +55,7 @@ std::optional<Prediction> read_prediction(GgufReader& in, const Model& model, Co
   for (Count index = first; index < end; ++index) {
     in.enter(index);
     if (!in.has("nextn.eh_proj.weight")) break;
+    in.matrix("nextn.eh_proj", {2 * model.hidden, model.hidden}, {WeightKind::positions});
     const bool own_tables = in.has("nextn.embed_tokens.weight") && in.has("nextn.shared_head_head.weight");
     if (own_tables) {
       in.matrix("nextn.embed_tokens", {model.hidden, model.vocabulary}, {WeightKind::embedding});
