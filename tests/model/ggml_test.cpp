@@ -1,8 +1,11 @@
 #include "tierline/model/ggml.hpp"
 
 #include <map>
+#include <sstream>
 
 #include "support/support.hpp"
+#include "tierline/cli/run.hpp"
+#include "tierline/io/json.hpp"
 #include "tierline/model/ggml_types.hpp"
 #include "tierline/model/model.hpp"
 
@@ -68,6 +71,17 @@ TEST(Ggml, T9AQuantizedCacheHasScales) {
 }
 
 TEST(Ggml, T18Q4KMIsAMix) { EXPECT_EQ(tally(qwen_7b(), "q4_k_m").size.value, 4'677'120'000); }
+
+TEST(Ggml, T9AndT18HoldFromTheCommandLine) {
+  const std::vector<std::string> words{"model", "qwen2.5-7b", "--weights", "q4_k_m",   "--kv",
+                                       "q8_0",  "--context",  "1k",        "--format", "json"};
+  std::ostringstream out;
+  std::ostringstream err;
+  ASSERT_EQ(cli::run(words, {out, err}), 0) << err.str();
+  const Json result = Json::parse(out.str());
+  EXPECT_EQ(result["weight_bytes"], 4'677'120'000);
+  EXPECT_EQ(result["kv_bytes"], 28 * 2 * 4 * 1024 * 4 * 34);
+}
 
 TEST(Ggml, T19RowsThatAreNotWholeBlocksFallBack) {
   Model model = stacked("qwen2", 24, {14, 2, 64}, Mlp{4864});
