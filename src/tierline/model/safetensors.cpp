@@ -1,0 +1,215 @@
+// Which files of a folder make up its checkpoint, and which part of the model each tensor belongs to.
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <initializer_list>
+#include <set>
+#include <unordered_set>
+
+#include <fmt/core.h>
+
+#include "tierline/core/display.hpp"
+#include "tierline/core/error.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/model/checkpoint.hpp"
+#include "tierline/model/safetensors_header.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr std::string_view shard_suffix = ".safetensors";
+constexpr const char* lone_shard = "model.safetensors";
+constexpr const char* shard_index = "model.safetensors.index.json";
+
+/// Names are kept as hashes: a million of them collide once in 30 million checkpoints.
+std::size_t tensor_hash(std::string_view name) { return std::hash<std::string_view>()(name); }
+
+struct ShardSet {
+  std::set<std::string, std::less<>> files;
+  std::vector<std::size_t> promised;  ///< the tensors that the index lists, if there is one
+};
+
+ShardSet indexed_shards(const ByteSource& index) {
+  ShardSet shards;
+  std::string last;
+  read_safetensors_index(index, [&](std::string_view tensor, std::string_view file) {
+    shards.promised.push_back(tensor_hash(tensor));
+    if (file == last && !last.empty()) return;
+    last = file;
+    if (!shards.files.insert(last).second) return;
+    if (file.empty() || file.starts_with('/') || ("/" + last + "/").find("/../") != std::string::npos) {
+      throw InputError(fmt::format("weight_map: {} is not a file in the folder", in_quotes(file)),
+                       "download the index again");
+    }
+  });
+  return shards;
+}
+
+std::optional<Count> shard_number(std::string_view digits) {
+  Count number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
+}
+
+/// "model-00002-of-00003.safetensors" implies its two siblings, whether or not they are there.
+void add_implied_shards(std::string_view file, ShardSet& shards) {
+  const std::size_t of = file.rfind("-of-");
+  if (of == std::string_view::npos) return;
+  const std::size_t start = file.substr(0, of).find_last_not_of("0123456789") + 1;
+  const auto total = shard_number(file.substr(of + 4, file.size() - shard_suffix.size() - of - 4));
+  if (start == of || !total) return;
+  const auto sibling = [&](Count number) {
+    return fmt::format("{}{:0{}}{}", file.substr(0, start), number, of - start, file.substr(of));
+  };
+  // Some count from zero and give the last number, not the total; for others that last file does not exist.
+  const Count last = shards.files.contains(sibling(0)) ? *total - 1 : *total;
+  for (Count number = 1; number <= last; ++number) {
+    if (shards.files.insert(sibling(number)).second) return;  // one missing shard is enough to report
+  }
+}
+
+ShardSet listed_shards(const Folder& folder) {
+  ShardSet own;
+  ShardSet consolidated;  // Mistral's second copy of the same weights
+  for (const std::string& file : folder.list()) {
+    if (!file.ends_with(shard_suffix) || file.starts_with("adapter") || file.starts_with('.')) continue;
+    if (file == lone_shard) return {.files = {file}};
+    (file.starts_with("consolidated") ? consolidated : own).files.insert(file);
+  }
+  ShardSet& shards = own.files.empty() ? consolidated : own;
+  if (!shards.files.empty()) add_implied_shards(std::string(*shards.files.rbegin()), shards);
+  return shards;
+}
+
+bool ends_with_any(std::string_view name, std::initializer_list<std::string_view> endings) {
+  return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+/// Masks and rotary tables, which old checkpoints save and runtimes compute.
+bool is_saved_buffer(std::string_view name) {
+  return ends_with_any(name, {".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask", "inv_freq",
+                              ".cos_cached", ".sin_cached", ".position_ids", ".attn.embed_positions", "rope.freqs"});
+}
+
+bool is_scale_tensor(std::string_view name) {
+  const std::string_view last = name.substr(name.rfind('.') + 1);
+  return last.find("scale") != std::string_view::npos || ends_with_any(last, {"absmax", "quant_map", "SCB"});
+}
+
+bool is_vision_tensor(std::string_view name) {
+  if (name.starts_with("model.")) name.remove_prefix(6);
+  constexpr auto roots = std::to_array<std::string_view>(
+      {"visual.", "vision_", "multi_modal_projector.", "mm_projector.", "pre_mm_projector", "patch_merger.",
+       "image_newline"});
+  return std::ranges::any_of(roots, [&](std::string_view root) { return name.starts_with(root); });
+}
+
+/// Prediction layers have a module of their own, or are numbered on from the last layer.
+bool is_prediction_tensor(std::string_view name, Count layers) {
+  if (name.starts_with("model.")) name.remove_prefix(6);
+  if (name.starts_with("mtp")) return true;
+  constexpr std::string_view stack = "layers.";
+  const std::size_t found = name.find(stack);
+  if (found == std::string_view::npos) return false;
+  name.remove_prefix(found + stack.size());
+  return shard_number(name.substr(0, name.find('.'))).value_or(0) >= layers;
+}
+
+struct TensorTally {
+  StoredSizes sizes;
+  Bytes head;  ///< of a plain output head, which is also in `sizes`
+  bool has_embedding = false;
+  std::array<Count, 3> floats{};  ///< elements of each of `tallied_floats`
+  std::string packed;             ///< a matrix that is not of those types, if there is one
+};
+
+constexpr std::array<std::pair<std::string_view, Format>, 3> tallied_floats{
+    {{"BF16", formats::bf16}, {"F16", formats::fp16}, {"F32", formats::fp32}}};
+
+void add_to_tally(TensorTally& tally, const SafetensorsEntry& tensor, Count layers) {
+  const std::string_view name = tensor.name;
+  if (is_saved_buffer(name)) return;
+  if (is_vision_tensor(name)) {
+    tally.sizes.vision += tensor.size;
+    return;
+  }
+  if (is_prediction_tensor(name, layers)) {
+    tally.sizes.prediction += tensor.size;
+    return;
+  }
+  tally.sizes.decoder += tensor.size;
+  const auto* type = std::ranges::find(tallied_floats, tensor.dtype, &std::pair<std::string_view, Format>::first);
+  if (type == tallied_floats.end()) {
+    if (tally.packed.empty() && ends_with_any(name, {"weight", "weight_packed", "_blocks", "W_q"})) {
+      tally.packed = fmt::format("{} tensors such as {}", tensor.dtype, in_quotes(name));
+    }
+    return;
+  }
+  if (is_scale_tensor(name)) return;
+  tally.floats[type - tallied_floats.begin()] += tensor.elements;
+  if (name == "output.weight" || ends_with_any(name, {"lm_head.weight", "embed_out.weight"})) {
+    tally.head = tensor.size;
+  }
+  tally.has_embedding |= ends_with_any(name, {"embed_tokens.weight", "embeddings.weight", "wte.weight",
+                                              "embed_in.weight"});
+}
+
+[[noreturn]] void throw_unkept_promise(const ByteSource& index, std::size_t missing) {
+  std::string cause;
+  read_safetensors_index(index, [&](std::string_view tensor, std::string_view file) {
+    if (tensor_hash(tensor) != missing) return;
+    cause = fmt::format("it lists the tensor \"{}\", which {} does not hold", printable(tensor), printable(file));
+  });
+  throw InputError(cause, "download the index and the shards from one revision").at(index.name);
+}
+
+void apply_tally(Model& model, TensorTally tally) {
+  if (model.tied_head && tally.has_embedding) tally.sizes.decoder = tally.sizes.decoder - tally.head;
+  model.stored_sizes = tally.sizes;
+  if (const auto* most = std::ranges::max_element(tally.floats); *most > 0) {
+    model.dtype = tallied_floats[most - tally.floats.begin()].second;
+  }
+  if (!tally.packed.empty() && !model.stored_as && !model.unread_quantization) {
+    model.unread_quantization = tally.packed + ", with no quantization_config";
+  }
+}
+
+}  // namespace
+
+void add_safetensors(Model& model, const Folder& folder) {
+  const auto index = folder.open(shard_index);
+  ShardSet shards = index ? indexed_shards(*index) : listed_shards(folder);
+  // A quantizer that writes one file often copies its source's index too. Transformers then reads the file.
+  if (index && !shards.files.contains(lone_shard) && folder.open(lone_shard)) shards = {.files = {lone_shard}};
+  if (shards.files.empty()) return;
+
+  const Count layers = layer_count(model);
+  TensorTally tally;
+  std::unordered_set<std::size_t> seen(shards.promised.size());
+  for (const std::string& name : shards.files) {
+    const auto file = folder.open(name);
+    if (!file) {
+      throw InputError(fmt::format("{}: the shard {} is missing", folder.name, printable(name)),
+                       "finish the download, or give the checkpoint's config.json alone");
+    }
+    read_safetensors_header(*file, [&](const SafetensorsEntry& tensor) {
+      if (seen.insert(tensor_hash(tensor.name)).second) {
+        check_safetensors_count(std::ssize(seen));
+        add_to_tally(tally, tensor, layers);
+      } else if (shards.promised.empty()) {  // with an index, only one of the copies is loaded
+        throw InputError(fmt::format("the tensor {} is in the folder twice", in_quotes(tensor.name)),
+                         "keep one set of safetensors files in the folder");
+      }
+    });
+  }
+  for (const std::size_t tensor : shards.promised) {
+    if (index && !seen.contains(tensor)) throw_unkept_promise(*index, tensor);
+  }
+  if (tally.sizes.decoder == Bytes{}) {
+    throw InputError(folder.name + ": its safetensors files hold no tensor of a language model",
+                     "finish the download, or give the checkpoint's config.json alone");
+  }
+  apply_tally(model, std::move(tally));
+}
+
+}  // namespace tierline
