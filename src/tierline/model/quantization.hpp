@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tierline/model/config.hpp"
+#include "tierline/model/model.hpp"
+#include "tierline/model/module_list.hpp"
+
+namespace tierline {
+
+/// One way of storing matrices, and the modules that it is for.
+struct QuantizationRule {
+  Encoding encoding;
+  Count weight_bits = 0;  ///< of one weight, without its share of scales
+  /// If empty, every matrix of the layers.
+  std::vector<std::string> targets;
+};
+
+/// Whether a quantizer covers a module that its lists leave open.
+enum class Coverage : std::uint8_t { no, unsure, yes };
+
+/// What a checkpoint declares, whichever tool wrote it.
+struct Quantization {
+  std::string name;
+  std::vector<QuantizationRule> rules;
+  std::vector<std::string> exclusions;
+  NameMatching matching = NameMatching::fragments;
+  Coverage head = Coverage::no;
+  Coverage routers = Coverage::unsure;  ///< those that are Linear modules
+  Coverage vision = Coverage::unsure;
+  std::optional<Format> kv;
+  std::vector<std::string> warnings;
+};
+
+/// What the readers need to know beyond the quantization's own settings.
+struct QuantizedModel {
+  const Model* model = nullptr;
+  std::string decoder_type;  ///< the model_type of text_config, or empty
+  std::string transformers_version;
+};
+
+// These throw an InputError whose cause is the option that cannot be counted exactly.
+
+/// Nothing for an unknown method.
+std::optional<Quantization> read_quantization(std::string_view method, const Config& settings,
+                                              const QuantizedModel& subject);
+Quantization read_compressed_tensors(const Config& settings, const Model& model);
+/// Decides each weight's format once, so that the scheme only looks it up. Adds to `warnings`.
+WeightScheme resolve_quantization(const Quantization& quantization, const QuantizedModel& subject,
+                                  std::vector<std::string>& warnings);
+
+// For the readers.
+
+[[noreturn]] void throw_uncounted(const std::string& option);
+/// Throws unless `key` is absent, null or one of `allowed`, in any case.
+void require_option(const Config& settings, std::string_view key, std::initializer_list<std::string_view> allowed);
+/// Throws unless `key` is absent, null, false or empty.
+void require_no_option(const Config& settings, std::string_view key);
+/// The cache format that kv_cache_scheme or kv_cache_quant_algo asks for.
+std::optional<Format> read_cache_scheme(const Config& settings);
+/// Integers with `scale_bits` of scale and zero point for each group, or for each row if there are no groups.
+Format grouped_integers(Count bits, std::optional<Count> group, Count scale_bits);
+/// The side of the square blocks at `key`, if it is set.
+std::optional<Count> read_block_side(const Config& settings, std::string_view key);
+
+}  // namespace tierline

@@ -1,0 +1,272 @@
+// How each quantizer stores a matrix. docs/checkpoints.md lists the tensors behind each figure.
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "tierline/core/error.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/model/quantization.hpp"
+
+namespace tierline {
+namespace {
+
+[[noreturn]] void throw_uncounted_value(const Config& settings, std::string_view key) {
+  const Json* value = settings.find(key);
+  if (value == nullptr) throw_uncounted(fmt::format("no {}", key));
+  throw_uncounted(value->is_structured() ? std::string(key) : fmt::format("{} {}", key, describe(*value)));
+}
+
+std::vector<std::string> read_exclusions(const Config& settings) {
+  std::vector<std::string> all;
+  for (const std::string_view key :
+       {"modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules", "llm_int8_skip_modules"}) {
+    if (const auto names = settings.find_texts(key)) all.insert(all.end(), names->begin(), names->end());
+  }
+  return all;
+}
+
+template <class Part>
+bool has_layer_part(const Model& model) {
+  return std::ranges::any_of(model.groups, [](const LayerGroup& group) {
+    if constexpr (std::is_same_v<Part, Experts>) {
+      return std::holds_alternative<Part>(group.layer.feed_forward);
+    } else {
+      return std::holds_alternative<Part>(group.layer.mixer);
+    }
+  });
+}
+
+/// AWQ and GPTQ: an fp16 scale and a packed zero point for each group, even when they are symmetric.
+QuantizationRule read_packed_integers(const Config& settings, std::string_view bits_key, std::string_view group_key) {
+  const auto bits = settings.find_count(bits_key);
+  if (!bits || *bits < 2 || *bits > 8) throw_uncounted_value(settings, bits_key);
+  const auto group = settings.find_count(group_key, -1);
+  if (!group || *group == 0) throw_uncounted_value(settings, group_key);
+  return {{grouped_integers(*bits, *group > 0 ? group : std::nullopt, 16 + *bits)}, *bits};
+}
+
+Quantization read_awq(const Config& settings) {
+  // The GEMV layouts pad their scales, and Marlin's has no zero points.
+  require_option(settings, "version", {"gemm"});
+  require_option(settings, "format", {"gemm"});
+  if (settings.find("zero_point") != nullptr && !settings.flag("zero_point")) throw_uncounted("zero_point false");
+  const bool is_sidecar = settings.has("w_bit");
+  return {.name = "awq",
+          .rules = {read_packed_integers(settings, is_sidecar ? "w_bit" : "bits",
+                                         is_sidecar ? "q_group_size" : "group_size")},
+          .vision = Coverage::no};
+}
+
+/// GPTQModel's rules by pattern. "-:" skips modules; any other that changes a setting depends on their order.
+std::vector<std::string> read_gptq_skips(const Config& settings) {
+  std::vector<std::string> skips;
+  if (!settings.find_object("dynamic")) return skips;
+  for (const auto& [pattern, overrides] : settings.find("dynamic")->items()) {
+    if (pattern.starts_with("-:")) {
+      skips.push_back("re:" + pattern.substr(2));
+    } else if (!overrides.empty()) {
+      throw_uncounted("dynamic settings for " + in_quotes(pattern));
+    }
+  }
+  return skips;
+}
+
+std::vector<std::string> read_gptq_targets(const Config& settings) {
+  constexpr std::string_view key = "modules_in_block_to_quantize";
+  const Json* steps = settings.find(key);
+  std::vector<std::string> targets;
+  if (steps == nullptr) return targets;
+  for (const Json& step : *steps) {
+    for (const Json& name : step) {
+      if (!name.is_string()) throw_uncounted_value(settings, key);
+      targets.push_back(name.get<std::string>());
+    }
+  }
+  return targets;
+}
+
+Quantization read_gptq(const Config& settings, const Model& model) {
+  require_option(settings, "checkpoint_format", {"gptq", "gptq_v2"});
+  require_option(settings, "format", {"gptq", "gptq_v2"});
+  require_no_option(settings, "is_marlin_format");
+  QuantizationRule rule = read_packed_integers(settings, "bits", "group_size");
+  rule.encoding.format.column_bytes = 4;  // g_idx is saved with or without desc_act
+  rule.targets = read_gptq_targets(settings);
+  Quantization gptq{.name = "gptq",
+                    .rules = {rule},
+                    .exclusions = read_gptq_skips(settings),
+                    .head = settings.flag("lm_head") ? Coverage::yes : Coverage::no,
+                    .vision = Coverage::no};
+  if (!rule.targets.empty()) gptq.routers = Coverage::yes;
+  if (rule.targets.empty() && gptq.exclusions.empty() &&
+      (has_layer_part<MambaMixer>(model) || has_layer_part<Mamba2Mixer>(model) || has_layer_part<DeltaMixer>(model))) {
+    gptq.warnings.emplace_back(
+        "The GPTQ settings do not say which matrices of the recurrent layers are quantized; all are counted so.");
+  }
+  return gptq;
+}
+
+Quantization read_fp8(const Config& settings) {
+  require_option(settings, "activation_scheme", {"static", "dynamic"});
+  require_option(settings, "fmt", {"e4m3", "e5m2", "float8_e4m3fn", "float8_e5m2"});
+  Format format = formats::scaled_fp8;
+  Quantization fp8{.name = "fp8", .kv = read_cache_scheme(settings)};
+  if (const auto side = read_block_side(settings, "weight_block_size")) {
+    // No key gives the scales' type: scale_fmt "ue8m0" only says that they are powers of two.
+    format = {.name = "fp8", .block_bits = 8, .tile_side = *side, .tile_bytes = 4};
+  }
+  if (lower_case(settings.find_text("activation_scheme").value_or("")) == "static") format.tensor_bytes += 4;
+  fp8.rules = {{{format, formats::fp8}, 8}};
+  return fp8;
+}
+
+constexpr Format fp8_by_row{.name = "fp8", .block_bits = 8, .row_bits = 32};
+
+QuantizationRule modelopt_rule(const Config& settings, const std::string& algorithm) {
+  // Static activations add an fp32 input_scale to each matrix.
+  if (algorithm == "fp8") return {{{.name = "fp8", .block_bits = 8, .tensor_bytes = 8}, formats::fp8}, 8};
+  if (algorithm == "fp8_per_channel_per_token") return {{fp8_by_row, formats::fp8}, 8};
+  if (algorithm != "nvfp4" && algorithm != "w4a16_nvfp4") throw_uncounted_value(settings, "quant_algo");
+  if (settings.find_count("group_size").value_or(16) != 16) throw_uncounted_value(settings, "group_size");
+  if (algorithm == "w4a16_nvfp4") return {{formats::nvfp4}, 4};
+  Format format = formats::nvfp4;
+  format.tensor_bytes += 4;
+  return {{format, formats::nvfp4}, 4};
+}
+
+Quantization read_modelopt(const Config& outer, const Model& model) {
+  const Config settings = outer.find_object("quantization").value_or(outer);
+  Quantization modelopt{.name = "modelopt", .exclusions = read_exclusions(settings), .kv = read_cache_scheme(settings)};
+  const auto algorithm = settings.find_text("quant_algo");
+  if (!algorithm && modelopt.kv && !settings.has("config_groups")) return modelopt;  // only the cache
+  QuantizationRule rule = modelopt_rule(settings, lower_case(algorithm.value_or("")));
+  modelopt.name = rule.encoding.format.name;
+  modelopt.rules = {rule};
+  if (!modelopt.exclusions.empty()) modelopt.head = Coverage::unsure;
+  if (model.family.starts_with("llama4")) {
+    modelopt.warnings.emplace_back(
+        "Each expert is counted with its own tensor scales, 8 bytes a matrix, which this checkpoint may share.");
+  }
+  return modelopt;
+}
+
+Quantization read_mxfp4(const Model& model) {
+  if (model.family != "gpt_oss") throw_uncounted("a model other than gpt_oss");
+  return {.name = "mxfp4", .rules = {{{formats::mxfp4}, 4, {"mlp.experts"}}}};
+}
+
+QuantizationRule bitsandbytes_rule(const Config& settings) {
+  const auto asks = [&](const std::string& key) { return settings.flag(key) || settings.flag("_" + key); };
+  if (asks("load_in_8bit") == asks("load_in_4bit")) throw_uncounted("not just one of load_in_4bit and load_in_8bit");
+  if (asks("load_in_8bit")) {
+    require_no_option(settings, "llm_int8_has_fp16_weight");
+    return {{{.name = "int8", .block_bits = 8, .row_bits = 32, .tensor_bytes = 1}, formats::scaled_int8}, 8};
+  }
+  require_option(settings, "bnb_4bit_quant_type", {"nf4", "fp4"});
+  const bool is_nf4 = lower_case(settings.find_text("bnb_4bit_quant_type").value_or("")) == "nf4";
+  // Blocks of 64 run on from row to row, so a scale is charged in eighths and no row is padded. The 16 fp32
+  // levels are saved with each matrix.
+  Format format{.name = is_nf4 ? "nf4" : "fp4", .block_elements = 8, .block_bits = 32 + 4, .tensor_bytes = 64};
+  if (settings.flag("bnb_4bit_use_double_quant")) {
+    // Scales shrink to 8 bits, with 256 levels of their own and an fp32 for every 256: a byte in 64 x 64.
+    format.block_bits = 32 + 1;
+    format.tensor_bytes += 1024;
+    format.tile_side = 64;
+    format.tile_bytes = 1;
+  }
+  return {{format}, 4};
+}
+
+Quantization read_bitsandbytes(const Config& settings, const QuantizedModel& subject) {
+  // It replaces Linear modules. Transformers 5 stacks experts in one parameter, as 4 did for Llama 4.
+  const Model& model = *subject.model;
+  if (has_layer_part<Experts>(model) &&
+      (!subject.transformers_version.starts_with("4.") || model.family.starts_with("llama4"))) {
+    throw_uncounted("experts that may be stacked, and so not quantized");
+  }
+  if (model.embedding_width) throw_uncounted("projections around the embedding");
+  const QuantizationRule rule = bitsandbytes_rule(settings);
+  // A list of modules to skip replaces the default one, which is the head.
+  return {.name = fmt::format("bnb-{}", rule.encoding.format.name),
+          .rules = {rule},
+          .head = settings.find("llm_int8_skip_modules") != nullptr && !model.tied_head ? Coverage::yes : Coverage::no,
+          .routers = Coverage::yes};
+}
+
+std::optional<Quantization> read_method(std::string_view method, const Config& settings, const QuantizedModel& subject) {
+  const Model& model = *subject.model;
+  if (method == "awq") return read_awq(settings);
+  if (method == "gptq") return read_gptq(settings, model);
+  if (method == "fp8") return read_fp8(settings);
+  if (method == "fbgemm_fp8") return Quantization{.name = "fp8", .rules = {{{fp8_by_row, formats::fp8}, 8}}};
+  if (method == "compressed-tensors" || method == "compressed_tensors") return read_compressed_tensors(settings, model);
+  if (method == "modelopt" || method == "modelopt_fp4" || method == "modelopt_fp8") return read_modelopt(settings, model);
+  if (method == "mxfp4") return read_mxfp4(model);
+  if (method == "bitsandbytes") return read_bitsandbytes(settings, subject);
+  return std::nullopt;
+}
+
+}  // namespace
+
+void throw_uncounted(const std::string& option) { throw InputError(option, "choose a format with --weights"); }
+
+void require_option(const Config& settings, std::string_view key, std::initializer_list<std::string_view> allowed) {
+  const auto text = settings.find_text(key);
+  if (text && std::ranges::find(allowed, lower_case(*text)) == allowed.end()) throw_uncounted_value(settings, key);
+}
+
+void require_no_option(const Config& settings, std::string_view key) {
+  const Json* value = settings.find(key);
+  if (value != nullptr && !value->empty() && *value != false) throw_uncounted_value(settings, key);
+}
+
+std::optional<Format> read_cache_scheme(const Config& settings) {
+  const std::string_view key = settings.find("kv_cache_scheme") != nullptr ? "kv_cache_scheme" : "kv_cache_quant_algo";
+  const Json* scheme = settings.find(key);
+  if (scheme == nullptr) return std::nullopt;
+  if (scheme->is_object()) {
+    if (scheme->value("num_bits", Json()) != 8 || scheme->value("type", Json()) != "float") {
+      throw_uncounted(fmt::format("a {} other than 8-bit float", key));
+    }
+    return formats::fp8;
+  }
+  require_option(settings, key, {"fp8", "static", "none"});  // AutoFP8 writes "static"
+  return lower_case(scheme->get<std::string>()) == "none" ? std::nullopt : std::optional(formats::fp8);
+}
+
+Format grouped_integers(Count bits, std::optional<Count> group, Count scale_bits) {
+  constexpr auto names = std::to_array<std::string_view>({"int2", "int3", "int4", "int5", "int6", "int7", "int8"});
+  const std::string_view name = names.at(bits - 2);
+  if (!group) return {.name = name, .block_bits = bits, .row_bits = scale_bits};
+  return {.name = name, .block_elements = *group, .block_bits = (*group * bits) + scale_bits};
+}
+
+std::optional<Count> read_block_side(const Config& settings, std::string_view key) {
+  const Json* sides = settings.find(key);
+  if (sides == nullptr) return std::nullopt;
+  if (!sides->is_array() || sides->size() != 2 || sides->front() != sides->back() ||
+      !sides->front().is_number_integer() || sides->front() < 1 || sides->front() > limits::width) {
+    throw_uncounted(fmt::format("a {} that is not a square", key));
+  }
+  return sides->front().get<Count>();
+}
+
+std::optional<Quantization> read_quantization(std::string_view method, const Config& settings,
+                                              const QuantizedModel& subject) {
+  auto quantization = read_method(method, settings, subject);
+  if (!quantization) return std::nullopt;
+  // Tools that borrow a method's name use these to store some modules differently, or to add tensors.
+  for (const std::string_view key :
+       {"extra_config", "adapter", "modules_to_convert", "store_dtype", "expert_dtype", "quantized_layers"}) {
+    require_no_option(settings, key);
+  }
+  if (subject.model->family == "gpt_oss" && method != "mxfp4") throw_uncounted("the stacked experts of gpt_oss");
+  const auto exclusions = read_exclusions(settings);
+  if (exclusions != quantization->exclusions) {
+    quantization->exclusions.insert(quantization->exclusions.end(), exclusions.begin(), exclusions.end());
+  }
+  return quantization;
+}
+
+}  // namespace tierline
