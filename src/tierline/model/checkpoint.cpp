@@ -63,8 +63,9 @@ std::string implied_method(const Declaration& declared) {
 
 void apply_declaration(Model& model, const Declaration& declared, const QuantizedModel& subject) {
   const std::string stated = text_member(declared.settings, "quant_method");
-  const std::string phrase =
-      stated.empty() ? declared.place : fmt::format("{} with quant_method {}", declared.place, in_quotes(stated));
+  const std::string phrase = stated.empty()
+                                 ? declared.place
+                                 : fmt::format("{} with quant_method {}", declared.place, in_quotes(stated));
   if (!declared.settings.is_object() || declared.place == "quantization") {
     model.unread_quantization = phrase;
     return;
@@ -82,7 +83,8 @@ void apply_declaration(Model& model, const Declaration& declared, const Quantize
       model.defaults.emplace_back("dtype of weight_scale_inv = float32");
     }
   } catch (const InputError& error) {
-    model.unread_quantization = fmt::format("{} {} {}", phrase, stated.empty() ? "with" : "and", error.cause());
+    model.unread_quantization =
+        fmt::format("{} {} {}", phrase, stated.empty() ? "with" : "and", error.cause());
   }
 }
 
@@ -96,8 +98,9 @@ Model read_checkpoint_config(const Document& config, const Folder& folder, const
   if (!declared) declared = declaration_in(text_config);
   if (!declared) declared = declaration_beside(folder, stem);
   if (declared) {
-    apply_declaration(model, *declared,
-                      {&model, text_member(text_config, "model_type"), text_member(root, "transformers_version")});
+    apply_declaration(
+        model, *declared,
+        {&model, text_member(text_config, "model_type"), text_member(root, "transformers_version")});
   }
   return model;
 }

@@ -92,7 +92,8 @@ ModuleList::ModuleList(std::vector<std::string> entries, NameMatching matching)
     m_numbers_experts = m_numbers_experts || picks_experts_by_number(entry);
     if (entry.starts_with(regex_mark)) {
       const std::string text = entry.substr(regex_mark.size());
-      m_patterns.push_back({i, required_words(text), std::make_shared<Expression>(Expression{compile_module_regex(text)})});
+      m_patterns.push_back(
+          {i, required_words(text), std::make_shared<Expression>(Expression{compile_module_regex(text)})});
     } else if (matching == NameMatching::fragments && entry.find('*') != std::string::npos) {
       // With a dot at each end, of this and of the name, only whole components match.
       const std::string glob = fmt::format(".{}.", bare_entry(entry));

@@ -29,43 +29,86 @@ struct ModuleNaming {
   std::string_view prediction_stack;  ///< if they are not numbered on in `stack`
 };
 
-constexpr std::array<std::string_view, 4> joined_qkv{"query_key_value", "query_key_value", "query_key_value", "dense"};
+constexpr std::array<std::string_view, 4> joined_qkv{"query_key_value", "query_key_value", "query_key_value",
+                                                     "dense"};
 constexpr std::array<std::string_view, 3> megatron_mlp{"", "dense_h_to_4h", "dense_4h_to_h"};
 
 /// Only the types that depart from the defaults.
 constexpr std::array module_namings{
-    ModuleNaming{.types = "gpt2", .stack = "transformer.h", .embedding = "transformer.wte",
-                 .positions = "transformer.wpe", .matrix_type = "Conv1D", .attention = "attn",
-                 .qkvo = {"c_attn", "c_attn", "c_attn", "c_proj"}, .gate_up_down = {"", "c_fc", "c_proj"}},
-    ModuleNaming{.types = "gptj", .stack = "transformer.h", .embedding = "transformer.wte", .attention = "attn",
-                 .qkvo = {"q_proj", "k_proj", "v_proj", "out_proj"}, .gate_up_down = {"", "fc_in", "fc_out"}},
-    ModuleNaming{.types = "gpt_neox", .stack = "gpt_neox.layers", .embedding = "gpt_neox.embed_in",
-                 .head = "embed_out|lm_head", .attention = "attention", .qkvo = joined_qkv,
+    ModuleNaming{.types = "gpt2",
+                 .stack = "transformer.h",
+                 .embedding = "transformer.wte",
+                 .positions = "transformer.wpe",
+                 .matrix_type = "Conv1D",
+                 .attention = "attn",
+                 .qkvo = {"c_attn", "c_attn", "c_attn", "c_proj"},
+                 .gate_up_down = {"", "c_fc", "c_proj"}},
+    ModuleNaming{.types = "gptj",
+                 .stack = "transformer.h",
+                 .embedding = "transformer.wte",
+                 .attention = "attn",
+                 .qkvo = {"q_proj", "k_proj", "v_proj", "out_proj"},
+                 .gate_up_down = {"", "fc_in", "fc_out"}},
+    ModuleNaming{.types = "gpt_neox",
+                 .stack = "gpt_neox.layers",
+                 .embedding = "gpt_neox.embed_in",
+                 .head = "embed_out|lm_head",
+                 .attention = "attention",
+                 .qkvo = joined_qkv,
                  .gate_up_down = megatron_mlp},
-    ModuleNaming{.types = "bloom|falcon", .stack = "transformer.h", .embedding = "transformer.word_embeddings",
-                 .attention = "self_attention", .qkvo = joined_qkv, .gate_up_down = megatron_mlp},
-    ModuleNaming{.types = "opt", .stack = "model.decoder.layers", .embedding = "model.decoder.embed_tokens",
-                 .positions = "model.decoder.embed_positions", .qkvo = {"q_proj", "k_proj", "v_proj", "out_proj"},
-                 .mlp = "", .gate_up_down = {"", "fc1", "fc2"}},
-    ModuleNaming{.types = "phi", .qkvo = {"q_proj", "k_proj", "v_proj", "dense"}, .gate_up_down = {"", "fc1", "fc2"}},
-    ModuleNaming{.types = "phi3", .qkvo = {"qkv_proj", "qkv_proj", "qkv_proj", "o_proj"},
+    ModuleNaming{.types = "bloom|falcon",
+                 .stack = "transformer.h",
+                 .embedding = "transformer.word_embeddings",
+                 .attention = "self_attention",
+                 .qkvo = joined_qkv,
+                 .gate_up_down = megatron_mlp},
+    ModuleNaming{.types = "opt",
+                 .stack = "model.decoder.layers",
+                 .embedding = "model.decoder.embed_tokens",
+                 .positions = "model.decoder.embed_positions",
+                 .qkvo = {"q_proj", "k_proj", "v_proj", "out_proj"},
+                 .mlp = "",
+                 .gate_up_down = {"", "fc1", "fc2"}},
+    ModuleNaming{
+        .types = "phi", .qkvo = {"q_proj", "k_proj", "v_proj", "dense"}, .gate_up_down = {"", "fc1", "fc2"}},
+    ModuleNaming{.types = "phi3",
+                 .qkvo = {"qkv_proj", "qkv_proj", "qkv_proj", "o_proj"},
                  .gate_up_down = {"gate_up_proj", "gate_up_proj", "down_proj"}},
     ModuleNaming{.types = "starcoder2", .gate_up_down = {"", "c_fc", "c_proj"}},
-    ModuleNaming{.types = "mixtral|minimax_m2", .mlp = "block_sparse_moe|mlp",
-                 .gate_up_down = {"w1|gate_proj", "w3|up_proj", "w2|down_proj"}, .linear_router = true},
+    ModuleNaming{.types = "mixtral|minimax_m2",
+                 .mlp = "block_sparse_moe|mlp",
+                 .gate_up_down = {"w1|gate_proj", "w3|up_proj", "w2|down_proj"},
+                 .linear_router = true},
     ModuleNaming{.types = "qwen2_moe|qwen3_moe", .linear_router = true, .shared = "shared_expert"},
-    ModuleNaming{.types = "qwen3_next", .recurrent = "linear_attn", .linear_router = true, .shared = "shared_expert",
-                 .joined_delta = true, .prediction_stack = "mtp.layers"},
-    ModuleNaming{.types = "qwen3_5|qwen3_5_text|qwen3_5_moe|qwen3_5_moe_text", .recurrent = "linear_attn",
-                 .shared = "shared_expert", .prediction_stack = "mtp.layers"},
-    ModuleNaming{.types = "gpt_oss", .gate_up_down = {"gate_up_proj", "gate_up_proj", "down_proj"}, .router = "router"},
-    ModuleNaming{.types = "llama4|llama4_text", .mlp = "feed_forward", .router = "router", .linear_router = true,
+    ModuleNaming{.types = "qwen3_next",
+                 .recurrent = "linear_attn",
+                 .linear_router = true,
+                 .shared = "shared_expert",
+                 .joined_delta = true,
+                 .prediction_stack = "mtp.layers"},
+    ModuleNaming{.types = "qwen3_5|qwen3_5_text|qwen3_5_moe|qwen3_5_moe_text",
+                 .recurrent = "linear_attn",
+                 .shared = "shared_expert",
+                 .prediction_stack = "mtp.layers"},
+    ModuleNaming{.types = "gpt_oss",
+                 .gate_up_down = {"gate_up_proj", "gate_up_proj", "down_proj"},
+                 .router = "router"},
+    ModuleNaming{.types = "llama4|llama4_text",
+                 .mlp = "feed_forward",
+                 .router = "router",
+                 .linear_router = true,
                  .shared = "shared_expert"},
-    ModuleNaming{.types = "jamba", .recurrent = "mamba", .mlp = "feed_forward", .router = "router",
+    ModuleNaming{.types = "jamba",
+                 .recurrent = "mamba",
+                 .mlp = "feed_forward",
+                 .router = "router",
                  .linear_router = true},
     ModuleNaming{.types = "mamba", .stack = "backbone.layers", .embedding = "backbone.embeddings"},
-    ModuleNaming{.types = "nemotron_h", .stack = "backbone.layers|model.layers",
-                 .embedding = "backbone.embeddings|model.embeddings", .attention = "mixer", .mlp = "mixer",
+    ModuleNaming{.types = "nemotron_h",
+                 .stack = "backbone.layers|model.layers",
+                 .embedding = "backbone.embeddings|model.embeddings",
+                 .attention = "mixer",
+                 .mlp = "mixer",
                  .prediction_stack = "mtp.layers"},
 };
 
@@ -79,7 +122,8 @@ ModuleNaming find_naming(const Model& model, std::string_view decoder_type) {
   // Transformers has moved the decoder within its vision wrappers, and checkpoints keep every layout.
   if (model.vision_parameters > 0 || !decoder_type.empty()) {
     naming.stack = "model.layers|model.language_model.layers|language_model.model.layers";
-    naming.embedding = "model.embed_tokens|model.language_model.embed_tokens|language_model.model.embed_tokens";
+    naming.embedding =
+        "model.embed_tokens|model.language_model.embed_tokens|language_model.model.embed_tokens";
     naming.head = "lm_head|language_model.lm_head";
   }
   return naming;
@@ -164,7 +208,8 @@ class LayerNamer {
   }
 
   void operator()(const Mlp& mlp) const {
-    add_mlp(mlp, {WeightKind::gate, WeightKind::up, WeightKind::down}, spellings_under(m_path, m_naming->mlp));
+    add_mlp(mlp, {WeightKind::gate, WeightKind::up, WeightKind::down},
+            spellings_under(m_path, m_naming->mlp));
   }
 
   void operator()(const Experts& experts) const {
@@ -177,7 +222,8 @@ class LayerNamer {
     add_mlp(experts.expert, {expert_gate, expert_up, expert_down}, spellings_under(block, "experts.#"));
     for (std::size_t i = first; i < m_modules->size(); ++i) (*m_modules)[i].experts = experts.count;
     if (experts.shared) {
-      add_mlp(*experts.shared, {shared_gate, shared_up, shared_down}, spellings_under(block, m_naming->shared));
+      add_mlp(*experts.shared, {shared_gate, shared_up, shared_down},
+              spellings_under(block, m_naming->shared));
     }
   }
 
@@ -209,7 +255,8 @@ std::vector<NamedModule> named_modules(const Model& model, std::string_view deco
   const auto spelt = [](std::string_view name) { return spellings_under({""}, name); };
   std::vector<NamedModule> modules{{WeightKind::embedding, 0, spelt(naming.embedding), "Embedding"},
                                    {WeightKind::head, 0, spelt(naming.head)}};
-  if (model.positions > 0) modules.push_back({WeightKind::positions, 0, spelt(naming.positions), "Embedding"});
+  if (model.positions > 0)
+    modules.push_back({WeightKind::positions, 0, spelt(naming.positions), "Embedding"});
 
   const auto add_layer = [&](const Layer& layer, Count index, std::string_view stack, Count number) {
     const LayerNamer namer(naming, index, spellings_under(spelt(stack), std::to_string(number)), modules);

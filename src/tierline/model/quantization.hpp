@@ -57,7 +57,8 @@ WeightScheme resolve_quantization(const Quantization& quantization, const Quanti
 
 [[noreturn]] void throw_uncounted(const std::string& option);
 /// Throws unless `key` is absent, null or one of `allowed`, in any case.
-void require_option(const Config& settings, std::string_view key, std::initializer_list<std::string_view> allowed);
+void require_option(const Config& settings, std::string_view key,
+                    std::initializer_list<std::string_view> allowed);
 /// Throws unless `key` is absent, null, false or empty.
 void require_no_option(const Config& settings, std::string_view key);
 /// The cache format that kv_cache_scheme or kv_cache_quant_algo asks for.

@@ -49,35 +49,41 @@ Count compressed_weight_bits(const CompressedArgs& weights, const std::string& l
   // Versions of the library pack widths that do not divide 32 differently.
   const bool is_known = weights.is_float ? weights.bits == 8 && !is_packed
                                          : weights.bits == 2 || weights.bits == 4 || weights.bits == 8;
-  if (!is_known) throw_uncounted(fmt::format("{} weights in format {}", describe_args(weights), in_quotes(layout)));
+  if (!is_known)
+    throw_uncounted(fmt::format("{} weights in format {}", describe_args(weights), in_quotes(layout)));
   return is_packed ? weights.bits : 8;
 }
 
-Format compressed_scaled(const Config& settings, const CompressedArgs& weights, Count bits, Count scale_bits) {
+Format compressed_scaled(const Config& settings, const CompressedArgs& weights, Count bits,
+                         Count scale_bits) {
   const Count zero_bits = weights.symmetric ? 0 : bits;
   Format format = grouped_integers(bits, std::nullopt, 0);
-  const Count whole_bytes = (scale_bits / 8) + (weights.symmetric ? 0 : 1);  // these zero points are not packed
+  const Count whole_bytes =
+      (scale_bits / 8) + (weights.symmetric ? 0 : 1);  // these zero points are not packed
   if (weights.strategy == "channel") {
     format.row_bits = scale_bits + zero_bits;
   } else if (weights.strategy == "group" && weights.group) {
     format = grouped_integers(bits, weights.group, scale_bits + zero_bits);
   } else if (weights.strategy == "tensor") {
     format.tensor_bytes = whole_bytes;
-  } else if (const auto side = read_block_side(settings, "block_structure"); side && weights.strategy == "block") {
+  } else if (const auto side = read_block_side(settings, "block_structure");
+             side && weights.strategy == "block") {
     format.tile_side = *side;
     format.tile_bytes = whole_bytes;
   } else {
     throw_uncounted("strategy " + in_quotes(weights.strategy));
   }
   if (weights.is_float) format.name = "fp8";
-  if (const Json* order = settings.find("actorder"); order != nullptr && (*order == true || *order == "group" || *order == "dynamic")) {
+  if (const Json* order = settings.find("actorder");
+      order != nullptr && (*order == true || *order == "group" || *order == "dynamic")) {
     format.column_bytes = 4;  // weight_g_idx
   }
   return format;
 }
 
 /// Sets what the inputs are multiplied as, and adds the scales that are saved for them.
-void add_compressed_inputs(Encoding& encoding, const Config& settings, const CompressedArgs& weights, Count scale_bits) {
+void add_compressed_inputs(Encoding& encoding, const Config& settings, const CompressedArgs& weights,
+                           Count scale_bits) {
   const CompressedArgs inputs = read_compressed_args(settings);
   if (inputs.bits >= 16) return;
   if (inputs.is_float != weights.is_float || inputs.bits != (weights.is_float ? weights.bits : 8)) {
@@ -99,7 +105,8 @@ void add_compressed_inputs(Encoding& encoding, const Config& settings, const Com
   }
 }
 
-QuantizationRule read_compressed_group(const Config& group, const std::string& default_layout, const Model& model) {
+QuantizationRule read_compressed_group(const Config& group, const std::string& default_layout,
+                                       const Model& model) {
   const auto settings = group.find_object("weights");
   if (!settings) throw_uncounted("a group without weights");
   require_no_option(group, "output_activations");

@@ -38,7 +38,8 @@ bool has_layer_part(const Model& model) {
 }
 
 /// AWQ and GPTQ: an fp16 scale and a packed zero point for each group, even when they are symmetric.
-QuantizationRule read_packed_integers(const Config& settings, std::string_view bits_key, std::string_view group_key) {
+QuantizationRule read_packed_integers(const Config& settings, std::string_view bits_key,
+                                      std::string_view group_key) {
   const auto bits = settings.find_count(bits_key);
   if (!bits || *bits < 2 || *bits > 8) throw_uncounted_value(settings, bits_key);
   const auto group = settings.find_count(group_key, -1);
@@ -50,7 +51,8 @@ Quantization read_awq(const Config& settings) {
   // The GEMV layouts pad their scales, and Marlin's has no zero points.
   require_option(settings, "version", {"gemm"});
   require_option(settings, "format", {"gemm"});
-  if (settings.find("zero_point") != nullptr && !settings.flag("zero_point")) throw_uncounted("zero_point false");
+  if (settings.find("zero_point") != nullptr && !settings.flag("zero_point"))
+    throw_uncounted("zero_point false");
   const bool is_sidecar = settings.has("w_bit");
   return {.name = "awq",
           .rules = {read_packed_integers(settings, is_sidecar ? "w_bit" : "bits",
@@ -100,9 +102,11 @@ Quantization read_gptq(const Config& settings, const Model& model) {
                     .vision = Coverage::no};
   if (!rule.targets.empty()) gptq.routers = Coverage::yes;
   if (rule.targets.empty() && gptq.exclusions.empty() &&
-      (has_layer_part<MambaMixer>(model) || has_layer_part<Mamba2Mixer>(model) || has_layer_part<DeltaMixer>(model))) {
+      (has_layer_part<MambaMixer>(model) || has_layer_part<Mamba2Mixer>(model) ||
+       has_layer_part<DeltaMixer>(model))) {
     gptq.warnings.emplace_back(
-        "The GPTQ settings do not say which matrices of the recurrent layers are quantized; all are counted so.");
+        "The GPTQ settings do not say which matrices of the recurrent layers are quantized; all are counted "
+        "so.");
   }
   return gptq;
 }
@@ -137,7 +141,8 @@ QuantizationRule modelopt_rule(const Config& settings, const std::string& algori
 
 Quantization read_modelopt(const Config& outer, const Model& model) {
   const Config settings = outer.find_object("quantization").value_or(outer);
-  Quantization modelopt{.name = "modelopt", .exclusions = read_exclusions(settings), .kv = read_cache_scheme(settings)};
+  Quantization modelopt{
+      .name = "modelopt", .exclusions = read_exclusions(settings), .kv = read_cache_scheme(settings)};
   const auto algorithm = settings.find_text("quant_algo");
   if (!algorithm && modelopt.kv && !settings.has("config_groups")) return modelopt;  // only the cache
   QuantizationRule rule = modelopt_rule(settings, lower_case(algorithm.value_or("")));
@@ -146,7 +151,8 @@ Quantization read_modelopt(const Config& outer, const Model& model) {
   if (!modelopt.exclusions.empty()) modelopt.head = Coverage::unsure;
   if (model.family.starts_with("llama4")) {
     modelopt.warnings.emplace_back(
-        "Each expert is counted with its own tensor scales, 8 bytes a matrix, which this checkpoint may share.");
+        "Each expert is counted with its own tensor scales, 8 bytes a matrix, which this checkpoint may "
+        "share.");
   }
   return modelopt;
 }
@@ -158,7 +164,8 @@ Quantization read_mxfp4(const Model& model) {
 
 QuantizationRule bitsandbytes_rule(const Config& settings) {
   const auto asks = [&](const std::string& key) { return settings.flag(key) || settings.flag("_" + key); };
-  if (asks("load_in_8bit") == asks("load_in_4bit")) throw_uncounted("not just one of load_in_4bit and load_in_8bit");
+  if (asks("load_in_8bit") == asks("load_in_4bit"))
+    throw_uncounted("not just one of load_in_4bit and load_in_8bit");
   if (asks("load_in_8bit")) {
     require_no_option(settings, "llm_int8_has_fp16_weight");
     return {{{.name = "int8", .block_bits = 8, .row_bits = 32, .tensor_bytes = 1}, formats::scaled_int8}, 8};
@@ -167,7 +174,8 @@ QuantizationRule bitsandbytes_rule(const Config& settings) {
   const bool is_nf4 = lower_case(settings.find_text("bnb_4bit_quant_type").value_or("")) == "nf4";
   // Blocks of 64 run on from row to row, so a scale is charged in eighths and no row is padded. The 16 fp32
   // levels are saved with each matrix.
-  Format format{.name = is_nf4 ? "nf4" : "fp4", .block_elements = 8, .block_bits = 32 + 4, .tensor_bytes = 64};
+  Format format{
+      .name = is_nf4 ? "nf4" : "fp4", .block_elements = 8, .block_bits = 32 + 4, .tensor_bytes = 64};
   if (settings.flag("bnb_4bit_use_double_quant")) {
     // Scales shrink to 8 bits, with 256 levels of their own and an fp32 for every 256: a byte in 64 x 64.
     format.block_bits = 32 + 1;
@@ -190,18 +198,22 @@ Quantization read_bitsandbytes(const Config& settings, const QuantizedModel& sub
   // A list of modules to skip replaces the default one, which is the head.
   return {.name = fmt::format("bnb-{}", rule.encoding.format.name),
           .rules = {rule},
-          .head = settings.find("llm_int8_skip_modules") != nullptr && !model.tied_head ? Coverage::yes : Coverage::no,
+          .head = settings.find("llm_int8_skip_modules") != nullptr && !model.tied_head ? Coverage::yes
+                                                                                        : Coverage::no,
           .routers = Coverage::yes};
 }
 
-std::optional<Quantization> read_method(std::string_view method, const Config& settings, const QuantizedModel& subject) {
+std::optional<Quantization> read_method(std::string_view method, const Config& settings,
+                                        const QuantizedModel& subject) {
   const Model& model = *subject.model;
   if (method == "awq") return read_awq(settings);
   if (method == "gptq") return read_gptq(settings, model);
   if (method == "fp8") return read_fp8(settings);
   if (method == "fbgemm_fp8") return Quantization{.name = "fp8", .rules = {{{fp8_by_row, formats::fp8}, 8}}};
-  if (method == "compressed-tensors" || method == "compressed_tensors") return read_compressed_tensors(settings, model);
-  if (method == "modelopt" || method == "modelopt_fp4" || method == "modelopt_fp8") return read_modelopt(settings, model);
+  if (method == "compressed-tensors" || method == "compressed_tensors")
+    return read_compressed_tensors(settings, model);
+  if (method == "modelopt" || method == "modelopt_fp4" || method == "modelopt_fp8")
+    return read_modelopt(settings, model);
   if (method == "mxfp4") return read_mxfp4(model);
   if (method == "bitsandbytes") return read_bitsandbytes(settings, subject);
   return std::nullopt;
@@ -209,11 +221,15 @@ std::optional<Quantization> read_method(std::string_view method, const Config& s
 
 }  // namespace
 
-void throw_uncounted(const std::string& option) { throw InputError(option, "choose a format with --weights"); }
+void throw_uncounted(const std::string& option) {
+  throw InputError(option, "choose a format with --weights");
+}
 
-void require_option(const Config& settings, std::string_view key, std::initializer_list<std::string_view> allowed) {
+void require_option(const Config& settings, std::string_view key,
+                    std::initializer_list<std::string_view> allowed) {
   const auto text = settings.find_text(key);
-  if (text && std::ranges::find(allowed, lower_case(*text)) == allowed.end()) throw_uncounted_value(settings, key);
+  if (text && std::ranges::find(allowed, lower_case(*text)) == allowed.end())
+    throw_uncounted_value(settings, key);
 }
 
 void require_no_option(const Config& settings, std::string_view key) {
@@ -222,7 +238,8 @@ void require_no_option(const Config& settings, std::string_view key) {
 }
 
 std::optional<Format> read_cache_scheme(const Config& settings) {
-  const std::string_view key = settings.find("kv_cache_scheme") != nullptr ? "kv_cache_scheme" : "kv_cache_quant_algo";
+  const std::string_view key =
+      settings.find("kv_cache_scheme") != nullptr ? "kv_cache_scheme" : "kv_cache_quant_algo";
   const Json* scheme = settings.find(key);
   if (scheme == nullptr) return std::nullopt;
   if (scheme->is_object()) {
@@ -236,7 +253,8 @@ std::optional<Format> read_cache_scheme(const Config& settings) {
 }
 
 Format grouped_integers(Count bits, std::optional<Count> group, Count scale_bits) {
-  constexpr auto names = std::to_array<std::string_view>({"int2", "int3", "int4", "int5", "int6", "int7", "int8"});
+  constexpr auto names =
+      std::to_array<std::string_view>({"int2", "int3", "int4", "int5", "int6", "int7", "int8"});
   const std::string_view name = names.at(bits - 2);
   if (!group) return {.name = name, .block_bits = bits, .row_bits = scale_bits};
   return {.name = name, .block_elements = *group, .block_bits = (*group * bits) + scale_bits};
@@ -261,7 +279,8 @@ std::optional<Quantization> read_quantization(std::string_view method, const Con
        {"extra_config", "adapter", "modules_to_convert", "store_dtype", "expert_dtype", "quantized_layers"}) {
     require_no_option(settings, key);
   }
-  if (subject.model->family == "gpt_oss" && method != "mxfp4") throw_uncounted("the stacked experts of gpt_oss");
+  if (subject.model->family == "gpt_oss" && method != "mxfp4")
+    throw_uncounted("the stacked experts of gpt_oss");
   const auto exclusions = read_exclusions(settings);
   if (exclusions != quantization->exclusions) {
     quantization->exclusions.insert(quantization->exclusions.end(), exclusions.begin(), exclusions.end());

@@ -16,7 +16,8 @@ namespace tierline {
 namespace {
 
 bool mentions_any(std::string_view entry, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](std::string_view word) { return entry.find(word) != std::string_view::npos; });
+  return std::ranges::any_of(
+      words, [&](std::string_view word) { return entry.find(word) != std::string_view::npos; });
 }
 
 bool names_vision(std::string_view entry) {
@@ -25,9 +26,9 @@ bool names_vision(std::string_view entry) {
 
 /// Whether an entry is about something that is never counted as quantized, or that the model does not have.
 bool is_harmless_entry(std::string_view entry) {
-  if (names_vision(entry) ||
-      mentions_any(entry, {"norm", "ln_", "embed", "conv1d", "bias", "A_log", "rotary", "sinks", "router", "mtp",
-                           "eh_proj", "shared_head", "weights_proj", "indexers_proj", "output_layer"})) {
+  if (names_vision(entry) || mentions_any(entry, {"norm", "ln_", "embed", "conv1d", "bias", "A_log", "rotary",
+                                                  "sinks", "router", "mtp", "eh_proj", "shared_head",
+                                                  "weights_proj", "indexers_proj", "output_layer"})) {
     return true;
   }
   entry = entry.substr(0, entry.find_last_not_of("$*.\\") + 1);
@@ -64,7 +65,8 @@ class RuleFinder {
     const QuantizationRule* first = find_one(module, 0);
     const bool each = m_targets.numbers_experts() || m_exclusions.numbers_experts();
     if (each && module.experts > limits::layers) throw_uncounted("too many experts to pick by number");
-    for (Count expert = each ? 1 : std::max<Count>(module.experts - 1, 1); expert < module.experts; ++expert) {
+    for (Count expert = each ? 1 : std::max<Count>(module.experts - 1, 1); expert < module.experts;
+         ++expert) {
       if (find_one(module, expert) == first) continue;
       throw_uncounted(fmt::format("experts of layer {} in different formats", module.layer));
     }
@@ -138,7 +140,8 @@ std::optional<Encoding> encode_resolved(const ResolvedWeights& weights, const We
   if (site.columns % format.block_elements != 0) {
     // A short last group has a whole scale, but its weights are not padded.
     const Count bits = weight.rule->weight_bits;
-    format.row_bits += ceil_div(site.columns, format.block_elements) * (format.block_bits - (format.block_elements * bits));
+    format.row_bits +=
+        ceil_div(site.columns, format.block_elements) * (format.block_bits - (format.block_elements * bits));
     format.block_elements = 1;
     format.block_bits = bits;
   }
@@ -150,7 +153,8 @@ bool is_covered(const NamedModule& module, const QuantizationRule& rule, const Q
                 const Model& model, std::set<std::string>& doubts) {
   const Format& format = rule.encoding.format;
   if (format.tile_bytes > 0 && module.part_rows % format.tile_side != 0) {
-    doubts.insert("Block scales of joined matrices are counted part by part, which may be off by a row of blocks.");
+    doubts.insert(
+        "Block scales of joined matrices are counted part by part, which may be off by a row of blocks.");
   }
   const bool is_head = module.kind == WeightKind::head;
   Coverage coverage = Coverage::yes;
@@ -161,19 +165,23 @@ bool is_covered(const NamedModule& module, const QuantizationRule& rule, const Q
     return false;
   }
   if (coverage == Coverage::unsure) {
-    doubts.insert(fmt::format("The quantization settings do not exclude the {}; {} counted as not quantized, as is usual.",
-                              is_head ? "output head" : "routers", is_head ? "it is" : "they are"));
+    doubts.insert(fmt::format(
+        "The quantization settings do not exclude the {}; {} counted as not quantized, as is usual.",
+        is_head ? "output head" : "routers", is_head ? "it is" : "they are"));
   }
   return coverage == Coverage::yes;
 }
 
 /// AutoAWQ excludes by substring and transformers by whole components, and either may have written the list.
-void doubt_awq_substrings(const NamedModule& module, const Quantization& quantization, std::set<std::string>& doubts) {
+void doubt_awq_substrings(const NamedModule& module, const Quantization& quantization,
+                          std::set<std::string>& doubts) {
   const std::string& name = module.names.front();
   for (const std::string& entry : quantization.exclusions) {
     if (entry.empty() || name.find(entry) == std::string::npos) continue;
-    doubts.insert(fmt::format("The exclusion {} is read as whole components of a name; AutoAWQ would also leave out "
-                              "matrices whose names only contain it.", in_quotes(entry)));
+    doubts.insert(
+        fmt::format("The exclusion {} is read as whole components of a name; AutoAWQ would also leave out "
+                    "matrices whose names only contain it.",
+                    in_quotes(entry)));
   }
 }
 
@@ -181,12 +189,15 @@ void doubt_lists(const RuleFinder& finder, const Quantization& quantization, con
                  std::set<std::string>& doubts) {
   if (const auto strays = stray_entries(finder.targets())) throw_uncounted("unknown targets " + *strays);
   if (const auto strays = stray_entries(finder.exclusions())) {
-    doubts.insert(fmt::format("No matrix matches {} in the checkpoint's exclusions, so weights may be larger than counted.",
-                              *strays));
+    doubts.insert(fmt::format(
+        "No matrix matches {} in the checkpoint's exclusions, so weights may be larger than counted.",
+        *strays));
   }
   if (model.vision_parameters > 0 && quantization.vision != Coverage::no && !quantization.rules.empty() &&
       std::ranges::none_of(quantization.exclusions, names_vision)) {
-    doubts.insert("The quantization settings do not exclude the vision tower, so it may be smaller than its config implies.");
+    doubts.insert(
+        "The quantization settings do not exclude the vision tower, so it may be smaller than its config "
+        "implies.");
   }
 }
 
@@ -221,9 +232,10 @@ WeightScheme resolve_quantization(const Quantization& quantization, const Quanti
   if (!any_matrix && !quantization.rules.empty()) throw_uncounted("lists that leave no layer quantized");
 
   warnings.insert(warnings.end(), doubts.begin(), doubts.end());
-  return {.name = quantization.name,
-          .encode = [weights](const Model&, const WeightSite& site) { return encode_resolved(*weights, site); },
-          .kv = quantization.kv};
+  return {
+      .name = quantization.name,
+      .encode = [weights](const Model&, const WeightSite& site) { return encode_resolved(*weights, site); },
+      .kv = quantization.kv};
 }
 
 }  // namespace tierline

@@ -1,10 +1,10 @@
 // Which files of a folder make up its checkpoint, and which part of the model each tensor belongs to.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
-#include <initializer_list>
 #include <set>
-#include <unordered_set>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -21,11 +21,46 @@ constexpr std::string_view shard_suffix = ".safetensors";
 constexpr const char* lone_shard = "model.safetensors";
 constexpr const char* shard_index = "model.safetensors.index.json";
 
-/// Names are kept as hashes: a million of them collide once in 30 million checkpoints.
-std::size_t tensor_hash(std::string_view name) { return std::hash<std::string_view>()(name); }
+/// Names are kept as hashes, never zero. A million of them collide in one checkpoint in 30 million.
+std::size_t tensor_hash(std::string_view name) {
+  return std::max<std::size_t>(std::hash<std::string_view>()(name), 1);
+}
+
+/// A flat table, since the nodes of std::unordered_set cost a quarter of the time on 90,000 tensors.
+class TensorHashes {
+ public:
+  explicit TensorHashes(std::size_t expected) : m_slots(std::bit_ceil((2 * expected) + 2)) {}
+
+  /// False if it was there already.
+  bool insert(std::size_t hash) {
+    if (2 * (m_size + 1) > std::ssize(m_slots)) {
+      for (const std::size_t old : std::exchange(m_slots, std::vector<std::size_t>(2 * m_slots.size()))) {
+        if (old != 0) m_slots[slot_of(old)] = old;
+      }
+    }
+    if (std::exchange(m_slots[slot_of(hash)], hash) != 0) return false;
+    ++m_size;
+    return true;
+  }
+  [[nodiscard]] bool contains(std::size_t hash) const { return m_slots[slot_of(hash)] != 0; }
+  [[nodiscard]] Count size() const { return m_size; }
+
+ private:
+  [[nodiscard]] std::size_t slot_of(std::size_t hash) const {
+    const std::size_t mask = m_slots.size() - 1;
+    std::size_t slot = hash & mask;
+    while (m_slots[slot] != 0 && m_slots[slot] != hash) slot = (slot + 1) & mask;
+    return slot;
+  }
+
+  std::vector<std::size_t> m_slots;
+  Count m_size = 0;
+};
+
+using ShardNames = std::set<std::string>;
 
 struct ShardSet {
-  std::set<std::string, std::less<>> files;
+  ShardNames files;
   std::vector<std::size_t> promised;  ///< the tensors that the index lists, if there is one
 };
 
@@ -51,21 +86,28 @@ std::optional<Count> shard_number(std::string_view digits) {
   return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
 }
 
-/// "model-00002-of-00003.safetensors" implies its two siblings, whether or not they are there.
-void add_implied_shards(std::string_view file, ShardSet& shards) {
+/// "model-00002-of-00003.safetensors" implies two siblings. Returns the first that `files` lacks. `checked`
+/// holds the sets that have been looked at.
+std::optional<std::string> absent_sibling(std::string_view file, const ShardNames& files,
+                                          ShardNames& checked) {
   const std::size_t of = file.rfind("-of-");
-  if (of == std::string_view::npos) return;
+  if (of == std::string_view::npos) return std::nullopt;
   const std::size_t start = file.substr(0, of).find_last_not_of("0123456789") + 1;
   const auto total = shard_number(file.substr(of + 4, file.size() - shard_suffix.size() - of - 4));
-  if (start == of || !total) return;
   const auto sibling = [&](Count number) {
     return fmt::format("{}{:0{}}{}", file.substr(0, start), number, of - start, file.substr(of));
   };
-  // Some count from zero and give the last number, not the total; for others that last file does not exist.
-  const Count last = shards.files.contains(sibling(0)) ? *total - 1 : *total;
+  if (start == of || !total || !checked.insert(sibling(0)).second) return std::nullopt;
+  const Count last = files.contains(sibling(0)) ? *total - 1 : *total;  // a few count from zero
   for (Count number = 1; number <= last; ++number) {
-    if (shards.files.insert(sibling(number)).second) return;  // one missing shard is enough to report
+    if (!files.contains(sibling(number))) return sibling(number);
   }
+  return std::nullopt;
+}
+
+[[noreturn]] void throw_missing_shard(const Folder& folder, std::string_view name) {
+  throw InputError(fmt::format("{}: the shard {} is missing", folder.name, printable(name)),
+                   "finish the download, or give the checkpoint's config.json alone");
 }
 
 ShardSet listed_shards(const Folder& folder) {
@@ -77,30 +119,31 @@ ShardSet listed_shards(const Folder& folder) {
     (file.starts_with("consolidated") ? consolidated : own).files.insert(file);
   }
   ShardSet& shards = own.files.empty() ? consolidated : own;
-  if (!shards.files.empty()) add_implied_shards(std::string(*shards.files.rbegin()), shards);
+  ShardNames checked;
+  for (const std::string& file : shards.files) {
+    if (const auto absent = absent_sibling(file, shards.files, checked)) throw_missing_shard(folder, *absent);
+  }
   return shards;
 }
 
-bool ends_with_any(std::string_view name, std::initializer_list<std::string_view> endings) {
-  return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
-}
+bool ends_with_any(std::string_view name, const auto&... endings) { return (name.ends_with(endings) || ...); }
 
 /// Masks and rotary tables, which old checkpoints save and runtimes compute.
 bool is_saved_buffer(std::string_view name) {
-  return ends_with_any(name, {".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask", "inv_freq",
-                              ".cos_cached", ".sin_cached", ".position_ids", ".attn.embed_positions", "rope.freqs"});
+  return ends_with_any(name, ".attn.bias", ".attention.bias", ".masked_bias", ".causal_mask", "inv_freq",
+                       ".cos_cached", ".sin_cached", ".position_ids", ".attn.embed_positions", "rope.freqs");
 }
 
 bool is_scale_tensor(std::string_view name) {
   const std::string_view last = name.substr(name.rfind('.') + 1);
-  return last.find("scale") != std::string_view::npos || ends_with_any(last, {"absmax", "quant_map", "SCB"});
+  return last.find("scale") != std::string_view::npos || ends_with_any(last, "absmax", "quant_map", "SCB");
 }
 
 bool is_vision_tensor(std::string_view name) {
   if (name.starts_with("model.")) name.remove_prefix(6);
-  constexpr auto roots = std::to_array<std::string_view>(
-      {"visual.", "vision_", "multi_modal_projector.", "mm_projector.", "pre_mm_projector", "patch_merger.",
-       "image_newline"});
+  constexpr auto roots =
+      std::to_array<std::string_view>({"visual.", "vision_", "multi_modal_projector.", "mm_projector.",
+                                       "pre_mm_projector", "patch_merger.", "image_newline"});
   return std::ranges::any_of(roots, [&](std::string_view root) { return name.starts_with(root); });
 }
 
@@ -138,27 +181,29 @@ void add_to_tally(TensorTally& tally, const SafetensorsEntry& tensor, Count laye
     return;
   }
   tally.sizes.decoder += tensor.size;
-  const auto* type = std::ranges::find(tallied_floats, tensor.dtype, &std::pair<std::string_view, Format>::first);
+  const auto* type =
+      std::ranges::find(tallied_floats, tensor.dtype, &std::pair<std::string_view, Format>::first);
   if (type == tallied_floats.end()) {
-    if (tally.packed.empty() && ends_with_any(name, {"weight", "weight_packed", "_blocks", "W_q"})) {
+    if (tally.packed.empty() && ends_with_any(name, "weight", "weight_packed", "_blocks", "W_q")) {
       tally.packed = fmt::format("{} tensors such as {}", tensor.dtype, in_quotes(name));
     }
     return;
   }
   if (is_scale_tensor(name)) return;
   tally.floats[type - tallied_floats.begin()] += tensor.elements;
-  if (name == "output.weight" || ends_with_any(name, {"lm_head.weight", "embed_out.weight"})) {
+  if (name == "output.weight" || ends_with_any(name, "lm_head.weight", "embed_out.weight")) {
     tally.head = tensor.size;
   }
-  tally.has_embedding |= ends_with_any(name, {"embed_tokens.weight", "embeddings.weight", "wte.weight",
-                                              "embed_in.weight"});
+  tally.has_embedding |=
+      ends_with_any(name, "embed_tokens.weight", "embeddings.weight", "wte.weight", "embed_in.weight");
 }
 
 [[noreturn]] void throw_unkept_promise(const ByteSource& index, std::size_t missing) {
   std::string cause;
   read_safetensors_index(index, [&](std::string_view tensor, std::string_view file) {
     if (tensor_hash(tensor) != missing) return;
-    cause = fmt::format("it lists the tensor \"{}\", which {} does not hold", printable(tensor), printable(file));
+    cause =
+        fmt::format("it lists the tensor \"{}\", which {} does not hold", printable(tensor), printable(file));
   });
   throw InputError(cause, "download the index and the shards from one revision").at(index.name);
 }
@@ -180,21 +225,19 @@ void add_safetensors(Model& model, const Folder& folder) {
   const auto index = folder.open(shard_index);
   ShardSet shards = index ? indexed_shards(*index) : listed_shards(folder);
   // A quantizer that writes one file often copies its source's index too. Transformers then reads the file.
-  if (index && !shards.files.contains(lone_shard) && folder.open(lone_shard)) shards = {.files = {lone_shard}};
+  if (index && !shards.files.contains(lone_shard) && folder.open(lone_shard))
+    shards = {.files = {lone_shard}};
   if (shards.files.empty()) return;
 
   const Count layers = layer_count(model);
   TensorTally tally;
-  std::unordered_set<std::size_t> seen(shards.promised.size());
+  TensorHashes seen(shards.promised.size());
   for (const std::string& name : shards.files) {
     const auto file = folder.open(name);
-    if (!file) {
-      throw InputError(fmt::format("{}: the shard {} is missing", folder.name, printable(name)),
-                       "finish the download, or give the checkpoint's config.json alone");
-    }
+    if (!file) throw_missing_shard(folder, name);
     read_safetensors_header(*file, [&](const SafetensorsEntry& tensor) {
-      if (seen.insert(tensor_hash(tensor.name)).second) {
-        check_safetensors_count(std::ssize(seen));
+      if (seen.insert(tensor_hash(tensor.name))) {
+        check_safetensors_count(seen.size());
         add_to_tally(tally, tensor, layers);
       } else if (shards.promised.empty()) {  // with an index, only one of the copies is loaded
         throw InputError(fmt::format("the tensor {} is in the folder twice", in_quotes(tensor.name)),

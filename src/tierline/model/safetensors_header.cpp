@@ -18,9 +18,9 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr auto safetensors_bits = std::to_array<std::pair<std::string_view, Count>>(
-    {{"BF16", 16},   {"F32", 32},    {"F8_E4M3", 8}, {"F16", 16},        {"U8", 8},          {"I32", 32},
-     {"I8", 8},      {"BOOL", 8},    {"F8_E5M2", 8}, {"F8_E8M0", 8},     {"I16", 16},        {"U16", 16},
-     {"U32", 32},    {"F64", 64},    {"I64", 64},    {"U64", 64},        {"C64", 64},        {"F4", 4},
+    {{"BF16", 16},   {"F32", 32},    {"F8_E4M3", 8},     {"F16", 16},       {"U8", 8},   {"I32", 32},
+     {"I8", 8},      {"BOOL", 8},    {"F8_E5M2", 8},     {"F8_E8M0", 8},    {"I16", 16}, {"U16", 16},
+     {"U32", 32},    {"F64", 64},    {"I64", 64},        {"U64", 64},       {"C64", 64}, {"F4", 4},
      {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"F8_E4M3FNUZ", 8}, {"F8_E5M2FNUZ", 8}});
 
 /// A header's entry while its fields arrive, in any order.
@@ -54,7 +54,8 @@ void add_entry_field(PendingEntry& entry, const JsonEvent& event) {
 }
 
 Bytes checked_entry_size(std::string_view tensor, const PendingEntry& entry) {
-  if (entry.dtype.empty() || entry.offsets_seen != 2) throw_bad_entry(tensor, "lacks a dtype or its two offsets");
+  if (entry.dtype.empty() || entry.offsets_seen != 2)
+    throw_bad_entry(tensor, "lacks a dtype or its two offsets");
   const auto* type = std::ranges::find(safetensors_bits, std::string_view(entry.dtype),
                                        &std::pair<std::string_view, Count>::first);
   if (type == safetensors_bits.end()) {
@@ -64,8 +65,8 @@ Bytes checked_entry_size(std::string_view tensor, const PendingEntry& entry) {
   }
   const Count size = entry.offsets[1] - entry.offsets[0];
   if (WideCount{size} * 8 != WideCount{entry.elements} * type->second) {
-    throw_bad_entry(tensor, fmt::format("spans {} bytes, which is not {} elements of {}", size, entry.elements,
-                                        entry.dtype));
+    throw_bad_entry(tensor, fmt::format("spans {} bytes, which is not {} elements of {}", size,
+                                        entry.elements, entry.dtype));
   }
   return {size};
 }
@@ -109,7 +110,8 @@ void check_safetensors_count(Count tensors) {
   }
 }
 
-void read_safetensors_header(const ByteSource& file, const std::function<void(const SafetensorsEntry&)>& visit) {
+void read_safetensors_header(const ByteSource& file,
+                             const std::function<void(const SafetensorsEntry&)>& visit) {
   const std::string start = file.read(0, 32);
   within(file.name, [&] {
     refuse_lfs_pointer(start);
@@ -134,7 +136,8 @@ void read_safetensors_header(const ByteSource& file, const std::function<void(co
                                    display(data_end), display(data)),
                        "finish the download, or give the checkpoint's config.json alone");
     }
-    if (total.value > data_end) throw InputError("its tensors overlap", "the file is damaged: download it again");
+    if (total.value > data_end)
+      throw InputError("its tensors overlap", "the file is damaged: download it again");
   });
 }
 

@@ -17,11 +17,13 @@ struct SafetensorsEntry {
 };
 
 /// Visits the file's tensors, and checks that their data is all there without reading any.
-void read_safetensors_header(const ByteSource& file, const std::function<void(const SafetensorsEntry&)>& visit);
+void read_safetensors_header(const ByteSource& file,
+                             const std::function<void(const SafetensorsEntry&)>& visit);
 
 /// Visits the weight_map of a model.safetensors.index.json.
-void read_safetensors_index(const ByteSource& file,
-                            const std::function<void(std::string_view tensor, std::string_view shard)>& visit);
+void read_safetensors_index(
+    const ByteSource& file,
+    const std::function<void(std::string_view tensor, std::string_view shard)>& visit);
 
 /// Throws if a checkpoint with this many tensors is over the limit.
 void check_safetensors_count(Count tensors);
