@@ -145,7 +145,7 @@ Quantization read_modelopt(const Config& outer, const Model& model) {
       .name = "modelopt", .exclusions = read_exclusions(settings), .kv = read_cache_scheme(settings)};
   const auto algorithm = settings.find_text("quant_algo");
   if (!algorithm && modelopt.kv && !settings.has("config_groups")) return modelopt;  // only the cache
-  QuantizationRule rule = modelopt_rule(settings, lower_case(algorithm.value_or("")));
+  const QuantizationRule rule = modelopt_rule(settings, lower_case(algorithm.value_or("")));
   modelopt.name = rule.encoding.format.name;
   modelopt.rules = {rule};
   if (!modelopt.exclusions.empty()) modelopt.head = Coverage::unsure;

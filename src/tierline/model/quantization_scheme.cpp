@@ -41,8 +41,8 @@ std::optional<std::string> stray_entries(const ModuleList& list) {
   std::erase_if(strays, is_harmless_entry);
   if (strays.empty()) return std::nullopt;
   const std::size_t shown = std::min<std::size_t>(strays.size(), 3);
-  std::vector<std::string> items;
-  for (std::size_t i = 0; i < shown; ++i) items.push_back(in_quotes(strays[i]));
+  std::vector<std::string> items(shown);
+  for (std::size_t i = 0; i < shown; ++i) items[i] = in_quotes(strays[i]);
   if (strays.size() > shown) items.push_back(fmt::format("{} more", strays.size() - shown));
   return list_of(items, "and");
 }

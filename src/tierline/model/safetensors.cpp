@@ -118,7 +118,7 @@ ShardSet listed_shards(const Folder& folder) {
     if (file == lone_shard) return {.files = {file}};
     (file.starts_with("consolidated") ? consolidated : own).files.insert(file);
   }
-  ShardSet& shards = own.files.empty() ? consolidated : own;
+  const ShardSet& shards = own.files.empty() ? consolidated : own;
   ShardNames checked;
   for (const std::string& file : shards.files) {
     if (const auto absent = absent_sibling(file, shards.files, checked)) throw_missing_shard(folder, *absent);
