@@ -194,6 +194,7 @@ TEST(Quantization, Sidecars) {
   EXPECT_EQ(inputs(nvfp4), formats::nvfp4);
   EXPECT_EQ(cache(nvfp4), formats::fp8);
 
+  EXPECT_EQ(unread(read(dense, "-")), "read");
   write_file("config.json", "{}");
   EXPECT_EQ(unread(read(dense, "other")), "read");
   write_file("hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})");

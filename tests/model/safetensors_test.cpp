@@ -62,7 +62,7 @@ TEST(Safetensors, T17PackedTensorsAreBytesAndAreNotTakenForPlainWeights) {
                                     {"model.layers.0.mlp.up_proj.scales", "F16", "32,4096", 262'144},
                                     {"model.layers.0.mlp.up_proj.qzeros", "I32", "32,512", 65'536}});
   EXPECT_EQ(sizes().decoder.value, 8'716'288);
-  EXPECT_THAT(read().unread_quantization.value_or(""), HasSubstr("I32 tensors such as"));
+  EXPECT_THAT(read().unread_quantization.value_or(""), HasSubstr("I32 tensor"));
 }
 
 TEST(Safetensors, AFolderWithoutThemAddsNothing) {
@@ -125,6 +125,15 @@ TEST(Safetensors, NamesAMissingShardWithOrWithoutAnIndex) {
     write_file("model.safetensors.index.json", two_shard_index);
     EXPECT_THAT(REFUSAL(read()), HasSubstr(fmt::format("the shard {} is missing", missing)));
   }
+}
+
+TEST(Safetensors, ShardsMayCountFromZero) {
+  const Scratch scratch;
+  write_two_shards();
+  write_shard("model-00000-of-00002.safetensors", {halves("c.weight", 1)});
+  EXPECT_EQ(sizes().decoder.value, 224);
+  std::filesystem::remove("model-00002-of-00002.safetensors");
+  EXPECT_THAT(REFUSAL(read()), HasSubstr("00002-of-00002.safetensors is missing"));
 }
 
 TEST(Safetensors, RefusesABadIndex) {

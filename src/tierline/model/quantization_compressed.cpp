@@ -154,6 +154,12 @@ Quantization read_compressed_tensors(const Config& settings, const Model& model)
       compressed.rules.push_back(read_compressed_group(*group, layout, model));
     }
   }
+  if (compressed.rules.size() == 1) {
+    // Where it is what the same value of --weights means, it takes that name.
+    const Encoding& only = compressed.rules.front().encoding;
+    const bool is_usual = only.inputs && only.inputs != formats::scaled_int8;
+    compressed.name = fmt::format("{}{}", is_usual ? "" : "compressed-", only.format.name);
+  }
   return compressed;
 }
 

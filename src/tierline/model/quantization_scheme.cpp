@@ -164,7 +164,8 @@ bool is_covered(const NamedModule& module, const QuantizationRule& rule, const Q
     if (coverage == Coverage::yes) throw_uncounted("a tied table that is quantized");
     return false;
   }
-  if (coverage == Coverage::unsure) {
+  // Lists seldom mention prediction layers, which most quantizers drop.
+  if (coverage == Coverage::unsure && module.layer < layer_count(model)) {
     doubts.insert(fmt::format(
         "The quantization settings do not exclude the {}; {} counted as not quantized, as is usual.",
         is_head ? "output head" : "routers", is_head ? "it is" : "they are"));

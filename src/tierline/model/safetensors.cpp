@@ -98,8 +98,8 @@ std::optional<std::string> absent_sibling(std::string_view file, const ShardName
     return fmt::format("{}{:0{}}{}", file.substr(0, start), number, of - start, file.substr(of));
   };
   if (start == of || !total || !checked.insert(sibling(0)).second) return std::nullopt;
-  const Count last = files.contains(sibling(0)) ? *total - 1 : *total;  // a few count from zero
-  for (Count number = 1; number <= last; ++number) {
+  // gpt-oss also has a shard 0, but its names too end with the number of the last.
+  for (Count number = 1; number <= *total; ++number) {
     if (!files.contains(sibling(number))) return sibling(number);
   }
   return std::nullopt;
@@ -185,7 +185,7 @@ void add_to_tally(TensorTally& tally, const SafetensorsEntry& tensor, Count laye
       std::ranges::find(tallied_floats, tensor.dtype, &std::pair<std::string_view, Format>::first);
   if (type == tallied_floats.end()) {
     if (tally.packed.empty() && ends_with_any(name, "weight", "weight_packed", "_blocks", "W_q")) {
-      tally.packed = fmt::format("{} tensors such as {}", tensor.dtype, in_quotes(name));
+      tally.packed = fmt::format("{} tensor {}", tensor.dtype, in_quotes(name));
     }
     return;
   }
@@ -215,7 +215,7 @@ void apply_tally(Model& model, TensorTally tally) {
     model.dtype = tallied_floats[most - tally.floats.begin()].second;
   }
   if (!tally.packed.empty() && !model.stored_as && !model.unread_quantization) {
-    model.unread_quantization = tally.packed + ", with no quantization_config";
+    model.unread_quantization = tally.packed + " without a quantization_config";
   }
 }
 
