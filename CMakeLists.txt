@@ -3,6 +3,7 @@ project(tierline VERSION 0.1.0 LANGUAGES CXX)
 
 option(TIERLINE_TESTS "Build the tests" ON)
 option(TIERLINE_BENCHMARKS "Build the benchmarks" ON)
+option(TIERLINE_DOWNLOADS "Download from the Hub, if libcurl's headers are present" ON)
 option(TIERLINE_WERROR "Treat compiler warnings as errors" OFF)
 option(TIERLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -22,6 +23,9 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(tomlplusplus REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+if(TIERLINE_DOWNLOADS)
+  find_package(CURL 7.62)
+endif()
 
 include(cmake/modules.cmake)
 add_subdirectory(src/tierline)

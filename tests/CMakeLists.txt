@@ -1,11 +1,15 @@
 find_package(GTest REQUIRED)
+find_package(Threads REQUIRED)
 include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_executable(tierline-tests ${sources})
 target_include_directories(tierline-tests PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(tierline-tests PRIVATE tierline_cli GTest::gmock GTest::gtest_main)
+target_link_libraries(tierline-tests PRIVATE tierline_cli GTest::gmock GTest::gtest_main Threads::Threads)
 target_compile_definitions(tierline-tests PRIVATE TIERLINE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(CURL_FOUND)
+  target_compile_definitions(tierline-tests PRIVATE TIERLINE_HAS_CURL)
+endif()
 # Optimizing GoogleTest's macros takes far longer than the tests do.
 target_compile_options(tierline-tests PRIVATE -O0)
 tierline_unify(tierline-tests)

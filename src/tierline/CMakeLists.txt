@@ -11,6 +11,12 @@ tierline_module(report USES tierline_study)
 tierline_module(cli USES tierline_report PRIVATELY CLI11::CLI11)
 
 target_include_directories(tierline_io SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
+if(CURL_FOUND)
+  # Only its headers: the library is loaded at the first download, so that nothing else waits for it.
+  target_include_directories(tierline_io SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
+  target_compile_definitions(tierline_io PRIVATE TIERLINE_HAS_CURL)
+  target_link_libraries(tierline_io PRIVATE ${CMAKE_DL_LIBS})
+endif()
 target_compile_definitions(tierline_cli PRIVATE TIERLINE_VERSION="${PROJECT_VERSION}")
 tierline_embed(tierline_machine embedded_devices devices)
 tierline_embed(tierline_machine embedded_device_families families)
