@@ -1,14 +1,20 @@
 #include "tierline/model/load.hpp"
 
 #include <filesystem>
+#include <fstream>
 
 #include <fmt/core.h>
 
+#include "tierline/core/display.hpp"
 #include "tierline/core/error.hpp"
 #include "tierline/core/names.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/embedded.hpp"
 #include "tierline/model/checkpoint.hpp"
+#include "tierline/model/gguf.hpp"
+#include "tierline/model/gguf_choice.hpp"
+#include "tierline/model/hub_cache.hpp"
+#include "tierline/model/hub_model.hpp"
 #include "tierline/model/read_config.hpp"
 
 namespace tierline {
@@ -28,18 +34,87 @@ std::string name_for(const fs::path& config) {
   return folder.filename().string();
 }
 
-Model load_checkpoint(fs::path path) {
-  if (path.extension() == ".gguf" || path.extension() == ".safetensors") {
-    throw InputError(fmt::format("{}: {} files are not supported", path.string(), path.extension().string()),
-                     "give the model's config.json, and its format with --weights");
-  }
-  std::error_code ignored;
-  if (fs::is_directory(path, ignored)) path /= "config.json";
+Model load_config_file(const fs::path& path) {
   Model model =
-      read_checkpoint_config(read_document(path), local_folder(path.parent_path()), path.stem().string());
-  if (path == "-") return model;
+      read_checkpoint_config(read_document(path), local_folder(path.parent_path()),
+                             (path.extension() == ".json" ? path.stem() : path.filename()).string());
   model.name = name_for(path);
   return model;
+}
+
+Model load_standard_input() {
+  // It has no folder: a sidecar in the working directory may belong to any model.
+  const Document config = read_document(fs::path("-"));
+  const Folder nothing{config.name, [](const std::string&) { return std::optional<ByteSource>(); },
+                       [] { return std::vector<std::string>(); }};
+  Model model = read_checkpoint_config(config, nothing);
+  if (model.name.empty()) model.name = config.name;
+  return model;
+}
+
+Model load_safetensors_folder(const fs::path& path) {
+  const Folder folder = local_folder(path);
+  if (!path_exists(path / "config.json")) {
+    throw InputError(fmt::format("{}: the folder has no config.json", folder.name),
+                     "put the model's config.json beside its weights, or give a GGUF file");
+  }
+  Model model = load_config_file(path / "config.json");
+  add_safetensors(model, folder);
+  return model;
+}
+
+Model load_folder(const fs::path& path) {
+  const Folder folder = local_folder(path);
+  const auto choices = gguf_choices(folder.list());
+  if (choices.empty() || path_exists(path / "config.json")) return load_safetensors_folder(path);
+  if (choices.size() == 1) return read_gguf(folder, choices.front().file);
+  std::vector<std::string> files;
+  files.reserve(choices.size());
+  for (const GgufChoice& choice : choices) files.push_back(printable(choice.file));
+  throw InputError(fmt::format("{}: the folder has {} GGUF models", folder.name, files.size()),
+                   "give the path of " + list_of(files, "or"));
+}
+
+/// Ollama and the Hugging Face cache keep files under their hashes, so the first bytes count too.
+bool is_gguf_file(const fs::path& path) {
+  if (lower_case(path.extension().string()) == ".gguf") return true;
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return false;  // a pipe can be read only once
+  std::string magic(4, '\0');
+  std::ifstream(path, std::ios::binary).read(magic.data(), std::ssize(magic));
+  return magic == "GGUF";
+}
+
+Model load_path(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) return load_folder(path);
+  const std::string file = path.filename().string();
+  if (path_exists(path)) {
+    if (is_gguf_file(path)) return read_gguf(local_folder(path.parent_path()), file);
+    if (file.ends_with(".safetensors") || file.ends_with(".safetensors.index.json")) {
+      return load_safetensors_folder(path.parent_path());
+    }
+  }
+  return load_config_file(path);  // which also says why a missing file cannot be read
+}
+
+bool holds_checkpoint(const fs::path& folder) {
+  return path_exists(folder / "config.json") || !gguf_choices(local_folder(folder).list()).empty();
+}
+
+bool has_model_extension(std::string_view name) {
+  return name.ends_with(".json") || name.ends_with(".gguf") || name.ends_with(".safetensors");
+}
+
+/// ORG/NAME is also the shape of a relative path. If ORG is a folder here, a slip of the keys is likelier
+/// than a download, and a private path should not be sent to a server.
+void require_no_mistyped_path(std::string_view reference, const HubId& id) {
+  const fs::path path(reference);
+  const bool is_marked = reference.find_first_of("@:") != std::string_view::npos;
+  std::error_code ignored;
+  if (is_marked || !fs::is_directory(*path.begin(), ignored) || find_snapshot(id)) return;
+  throw InputError(fmt::format("{}: no such file or folder", reference),
+                   fmt::format("check the path; for the model on the Hub, write hf.co/{}", reference));
 }
 
 }  // namespace
@@ -47,13 +122,23 @@ Model load_checkpoint(fs::path path) {
 Model load_model(std::string_view reference) {
   const auto presets = preset_names();
   // A checkpoint that shares a preset's name may be quantized or altered, so it goes first.
-  if (find_name(reference, presets) && !path_exists(fs::path(reference) / "config.json")) {
-    return load_preset(reference);
+  if (find_name(reference, presets) && !holds_checkpoint(reference)) return load_preset(reference);
+  if (reference == "-") return load_standard_input();
+  if (path_exists(reference)) return load_path(reference);
+
+  const bool is_url = is_web_address(reference);
+  if (const auto id = parse_hub_id(reference); id && (is_url || !has_model_extension(id->repository))) {
+    if (!is_url) require_no_mistyped_path(reference, *id);
+    return read_hub_model(*id);
   }
-  if (looks_like_path(reference, ".json") || reference.ends_with(".gguf")) return load_checkpoint(reference);
-  throw InputError(fmt::format("unknown model {}: it is neither a preset nor a file", in_quotes(reference)),
-                   suggest(reference, presets)
-                       .value_or("give the path of its config.json; `tierline model` lists the presets"));
+  if (has_model_extension(reference) || reference.starts_with('.') ||
+      reference.find('/') != std::string_view::npos) {
+    return load_path(reference);
+  }
+  throw InputError(
+      fmt::format("unknown model {}: it is neither a preset nor a file", in_quotes(reference)),
+      suggest(reference, presets)
+          .value_or("give its path, or its Hub id as ORG/NAME; `tierline model` lists the presets"));
 }
 
 Model load_preset(std::string_view name) {

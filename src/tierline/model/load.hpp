@@ -7,7 +7,8 @@
 
 namespace tierline {
 
-/// `reference` is a preset, a config.json under any name, a checkpoint folder, or "-" for standard input.
+/// `reference` is a preset, a config.json under any name, "-" for one on standard input, a checkpoint
+/// folder or a safetensors file in it, a GGUF file, or a Hub id. What is on the disk goes before the Hub.
 Model load_model(std::string_view reference);
 
 Model load_preset(std::string_view name);
