@@ -38,8 +38,10 @@ Function* curl_function(void* library, const char* name) {
 
 struct CurlLibrary {
   void* library = open_curl();
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared.
 #define TIERLINE_CURL_FUNCTION(name) \
   decltype(&curl_##name) name = curl_function<decltype(curl_##name)>(library, "curl_" #name)
+  // NOLINTEND(bugprone-macro-parentheses)
   TIERLINE_CURL_FUNCTION(easy_cleanup);
   TIERLINE_CURL_FUNCTION(easy_getinfo);
   TIERLINE_CURL_FUNCTION(easy_init);

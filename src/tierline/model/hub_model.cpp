@@ -51,7 +51,8 @@ std::optional<Model> read_cached_config(const HubId& id, const Snapshot& snapsho
     model->warnings.push_back(fmt::format(
         "{} was read from the Hugging Face cache, which does not say whether it has {}, so it is taken to be "
         "unquantized; `hf download {} --include '*.json' --include .gitattributes` settles that.",
-        hub_name(id), list_of(unknown, "or"), id.repository));
+        hub_name(id), list_of(unknown, "or"),
+        id.revision == "main" ? id.repository : id.repository + " --revision " + id.revision));
   }
   return model;
 }
