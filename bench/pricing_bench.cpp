@@ -9,8 +9,8 @@
 namespace tierline {
 namespace {
 
-Deployment large_deployment() {
-  return {.model = load_preset("llama-3.1-405b"),
+Deployment large_deployment(const char* preset = "llama-3.1-405b") {
+  return {.model = load_preset(preset),
           .machine = load_device("h100-sxm"),
           .workload = {.batch = 32, .input = 4096, .output = 512},
           .weights = parse_weight_scheme("fp8"),
@@ -24,8 +24,8 @@ void lower_model(benchmark::State& state) {
 }
 
 /// The ledger, its totals and its floor.
-void price_step(benchmark::State& state, const Step& step) {
-  const Deployment deployment = large_deployment();
+void price_step(benchmark::State& state, const Step& step, const char* preset = "llama-3.1-405b") {
+  const Deployment deployment = large_deployment(preset);
   const Program program = lower(deployment.model, plan_for(deployment));
   while (state.KeepRunning()) {
     benchmark::DoNotOptimize(price_phase(program, step, deployment.machine, Overlap::full));
@@ -43,6 +43,8 @@ BENCHMARK(lower_model)->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(price_step, decode, decode_step(32, 4096))->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(price_step, prefill, prefill_step(32, 4096))->Unit(benchmark::kMicrosecond);
 BENCHMARK_CAPTURE(price_step, mixed, Step{{{31, 1, 4096}, {1, 2048, 1024, 0}}})
+    ->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(price_step, deepseek_decode, decode_step(32, 4096), "deepseek-v3")
     ->Unit(benchmark::kMicrosecond);
 BENCHMARK(explain_deployment)->Unit(benchmark::kMillisecond);
 

@@ -129,6 +129,12 @@ TEST(Wrappers, TakeDefaultsForWhatANestedConfigOmits) {
   EXPECT_EQ(qwen_tower("qwen2_5_vl", R"("hidden_size": 1280)"), 676'550'144);
 }
 
+TEST(Presets, KeepTheirCheckpointsQuantization) {
+  const auto bytes = [](const char* name) { return weight_bytes(program_of(deploy(name, "h200"))).value; };
+  EXPECT_EQ(bytes("gpt-oss-20b"), 13'761'264'768);  // the total in its index
+  EXPECT_NEAR(static_cast<double>(bytes("deepseek-v3")), 673e9, 1e9);
+}
+
 TEST(Caches, T1T2T6) {
   EXPECT_EQ(held(preset("llama-3.1-8b"), Role::kv_cache, 8192), 1'073'741'824);
   EXPECT_EQ(held(preset("qwen3-0.6b"), Role::kv_cache, 40'960), 4'697'620'480);

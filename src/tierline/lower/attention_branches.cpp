@@ -38,7 +38,8 @@ TensorId add_indexer(Lowering& lowering, const Indexer& indexer, const MatmulInp
   builder.start_kernel();
   const TensorId queries =
       project("indexer_q_proj", query_latent, WeightKind::indexer_q, indexer.heads * indexer.head_dim);
-  const TensorId head_weights = project("indexer_weights_proj", stream, WeightKind::router, indexer.heads);
+  const TensorId head_weights =
+      project("indexer_weights_proj", stream, WeightKind::indexer_weights, indexer.heads);
   const TensorId keys = project("indexer_k_proj", stream, WeightKind::indexer_k, indexer.head_dim);
 
   builder.start_kernel();

@@ -146,6 +146,7 @@ Program lower_prediction(const Model& model, const Plan& plan) {
   if (!model.prediction) return {};
   const Prediction& prediction = *model.prediction;
   Lowering lowering{model, plan};
+  lowering.layer = layer_count(model);
   lowering.builder.start_block({.repeats = prediction.count});
   // The norms of the two inputs side by side, then of the output.
   for (const auto& [name, widths] : {std::pair{"join_norm.weight", 2}, std::pair{"output_norm.weight", 1}}) {

@@ -32,6 +32,8 @@ struct Storage {
 Storage choose_storage(const Model& model, const std::optional<WeightScheme>& weights,
                        std::optional<Format> kv);
 
+inline bool is_llama_cpp(const Storage& storage) { return storage.matrices.inputs == formats::q8_1; }
+
 Encoding encoding_of(const Storage& storage, const Model& model, const WeightSite& site);
 
 /// What a device can multiply. A peak that it lacks is zero.

@@ -83,7 +83,7 @@ Indexer read_indexer(GgufReader& in, Count hidden, Count query_rank) {
                         .top_k = in.count("attention.indexer.top_k")};
   in.matrix("indexer.attn_q_b", {query_rank, indexer.heads * indexer.head_dim}, {Kind::indexer_q});
   in.matrix("indexer.attn_k", {hidden, indexer.head_dim}, {Kind::indexer_k});
-  in.matrix("indexer.proj", {hidden, indexer.heads}, {});
+  in.matrix("indexer.proj", {hidden, indexer.heads}, {Kind::indexer_weights});
   for (const char* name : {"indexer.k_norm.weight", "indexer.k_norm.bias"}) in.vector(name, indexer.head_dim);
   return indexer;
 }

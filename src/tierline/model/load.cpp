@@ -15,7 +15,6 @@
 #include "tierline/model/gguf_choice.hpp"
 #include "tierline/model/hub_cache.hpp"
 #include "tierline/model/hub_model.hpp"
-#include "tierline/model/read_config.hpp"
 
 namespace tierline {
 namespace {
@@ -42,9 +41,8 @@ Model load_config_file(const fs::path& path) {
   return model;
 }
 
-Model load_standard_input() {
-  // It has no folder: a sidecar in the working directory may belong to any model.
-  const Document config = read_document(fs::path("-"));
+/// For a config that is in no folder: a sidecar in the working directory may belong to any model.
+Model load_lone_config(const Document& config) {
   const Folder nothing{config.name, [](const std::string&) { return std::optional<ByteSource>(); },
                        [] { return std::vector<std::string>(); }};
   Model model = read_checkpoint_config(config, nothing);
@@ -123,7 +121,7 @@ Model load_model(std::string_view reference) {
   const auto presets = preset_names();
   // A checkpoint that shares a preset's name may be quantized or altered, so it goes first.
   if (find_name(reference, presets) && !holds_checkpoint(reference)) return load_preset(reference);
-  if (reference == "-") return load_standard_input();
+  if (reference == "-") return load_lone_config(read_document(fs::path("-")));
   if (path_exists(reference)) return load_path(reference);
 
   const bool is_url = is_web_address(reference);
@@ -142,7 +140,7 @@ Model load_model(std::string_view reference) {
 }
 
 Model load_preset(std::string_view name) {
-  return read_config(as_document(embedded_presets()[require_name(name, preset_names(), "preset")]));
+  return load_lone_config(as_document(embedded_presets()[require_name(name, preset_names(), "preset")]));
 }
 
 std::vector<std::string_view> preset_names() { return names_in(embedded_presets(), &EmbeddedFile::name); }

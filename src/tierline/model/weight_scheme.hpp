@@ -18,6 +18,8 @@ enum class WeightKind : std::uint8_t {
   positions,  ///< also the few projections outside the layers
   head,
   router,
+  indexer_weights,
+
   // From here on: the matrices of the layers, which are what quantization usually covers.
   q,
   k,

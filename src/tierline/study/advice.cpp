@@ -106,7 +106,7 @@ class Adviser {
 
   /// For each width, the format that this device computes with best.
   void try_weight_formats() {
-    if (m_now.plan.numerics.storage.matrices.inputs == formats::q8_1) {
+    if (is_llama_cpp(m_now.plan.numerics.storage)) {
       for (const char* mix : {"q6_k", "q4_k_m"}) try_weight_format(mix, "a smaller file; some accuracy");
       return;
     }
@@ -127,7 +127,7 @@ class Adviser {
   void try_cache_format() {
     const Storage& storage = m_now.plan.numerics.storage;
     if (bits_per_element(storage.kv) < 16 || m_now.capacity.kv.value == 0) return;
-    const Format format = parse_kv_format(storage.matrices.inputs == formats::q8_1 ? "q8_0" : "fp8");
+    const Format format = parse_kv_format(is_llama_cpp(storage) ? "q8_0" : "fp8");
     const Deployment narrow = changed([&](Deployment& d) { d.kv = format; });
     const bool is_widened = plan_for(narrow).numerics.attention.converts;
     consider(fmt::format("--kv {}", format.name), narrow,

@@ -192,6 +192,12 @@ Caveats caveats_for(const Model& model, const Storage& storage, const Program& p
   }
   if (program.idle.vision.value > 0)
     caveats.left_out.emplace_back("Work on images: the vision tower counts towards capacity only.");
+  if (!storage.is_checkpoints && is_llama_cpp(storage) &&
+      program.idle.vision + program.idle.prediction > Bytes{}) {
+    caveats.assumptions.emplace_back(
+        "A GGUF file holds no vision tower, and may hold no prediction layers; give the file to count only "
+        "what it has.");
+  }
   if (program.idle.prediction.value > 0) {
     caveats.assumptions.emplace_back(
         "Prediction layers count towards capacity and are not run. Engines load them only to speculate.");
