@@ -2,7 +2,7 @@
 #include <benchmark/benchmark.h>
 #include <unistd.h>
 
-#include "../tests/support/gguf_file.hpp"
+#include "support/gguf_file.hpp"
 #include "tierline/model/gguf.hpp"
 
 namespace tierline {

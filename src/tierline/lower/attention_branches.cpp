@@ -79,8 +79,11 @@ TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId in
                           {.kind = kind, .outputs = heads * mixer.head_dim, .bias = mixer.qkv_bias});
   };
   TensorId queries = project("q_proj", WeightKind::q, mixer.heads);
-  const auto gate =
-      mixer.gated ? std::optional(project("q_gate_proj", WeightKind::q, mixer.heads)) : std::nullopt;
+  const TensorId gate =
+      mixer.gated
+          ? add_further_rows(lowering, "q_gate_proj", stream,
+                             {WeightKind::q, mixer.heads * mixer.head_dim, Sharding::rows, mixer.qkv_bias})
+          : queries;
   TensorId keys = project("k_proj", WeightKind::k, mixer.kv_heads);
   const TensorId values = project("v_proj", WeightKind::v, mixer.kv_heads);
 
@@ -107,7 +110,8 @@ TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId in
                             .reach = mixer.chunked ? Reach::chunked : Reach::sliding};
   TensorId mixed =
       add_attention(builder, inputs, with_arithmetic(attention, lowering), lowering.plan.attention);
-  if (gate) mixed = add_streaming(builder, "attention_gate", {mixed, *gate}, vector_flops::gated_activation);
+  if (mixer.gated)
+    mixed = add_streaming(builder, "attention_gate", {mixed, gate}, vector_flops::gated_activation);
   return add_output_projection(lowering, "o_proj", mixed, WeightKind::o, mixer.output_bias);
 }
 

@@ -14,6 +14,13 @@ Encoding encoding_at(const Lowering& lowering, const WeightSite& site) {
   return encoding_of(lowering.plan.numerics.storage, lowering.model, site);
 }
 
+TensorId add_matrix(Lowering& lowering, const std::string& name, const MatmulInput& input,
+                    const Projection& projection) {
+  const Count inputs = lowering.builder[input.plain].columns;
+  return add_weight(lowering, name + ".weight",
+                    {projection.kind, projection.outputs, inputs, projection.sharding, projection.bank});
+}
+
 }  // namespace
 
 Sharding split(const Lowering& lowering, Sharding sharding) {
@@ -57,9 +64,15 @@ MatmulInput add_matmul_input(Lowering& lowering, TensorId input, WeightKind read
 
 TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
                         const Projection& projection) {
-  const WeightShape shape{projection.kind, projection.outputs, lowering.builder[input.plain].columns,
-                          projection.sharding, projection.bank};
-  return add_projection(lowering, name, input, projection, add_weight(lowering, name + ".weight", shape));
+  return add_projection(lowering, name, input, projection, add_matrix(lowering, name, input, projection));
+}
+
+TensorId add_further_rows(Lowering& lowering, const std::string& name, const MatmulInput& input,
+                          const Projection& projection) {
+  const TensorId weight = add_matrix(lowering, name, input, projection);
+  Format& format = lowering.builder[weight].format;
+  format.tensor_bytes = format.column_bytes = 0;
+  return add_projection(lowering, name, input, projection, weight);
 }
 
 TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,

@@ -58,6 +58,10 @@ TensorId add_projection(Lowering& lowering, const std::string& name, const Matmu
 TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
                         const Projection& projection, TensorId weight);
 
+/// For more rows of the matrix before it, which has counted what the whole of that matrix shares.
+TensorId add_further_rows(Lowering& lowering, const std::string& name, const MatmulInput& input,
+                          const Projection& projection);
+
 /// Starts a kernel that takes `input` back to the width of the stream, as this rank's partial sum.
 TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
                                bool bias);

@@ -83,7 +83,7 @@ TensorId add_branch(Lowering& lowering, const MambaMixer& mixer, TensorId input)
   builder.start_kernel();
   const Projection widen{.kind = WeightKind::state_in, .outputs = mixer.width, .bias = mixer.bias};
   const TensorId channels = add_projection(lowering, "in_proj", stream, widen);
-  const TensorId gate = add_projection(lowering, "in_gate_proj", stream, widen);
+  const TensorId gate = add_further_rows(lowering, "in_gate_proj", stream, widen);
   const TensorId mixed = add_convolution(lowering, channels, mixer.kernel, mixer.convolution_bias);
 
   builder.start_kernel();
@@ -113,14 +113,14 @@ TensorId add_branch(Lowering& lowering, const MambaMixer& mixer, TensorId input)
 TensorId add_branch(Lowering& lowering, const Mamba2Mixer& mixer, TensorId input) {
   const MatmulInput stream = add_matmul_input(lowering, input, WeightKind::state_in);
   lowering.builder.start_kernel();
-  const auto project = [&](const char* name, Count outputs) {
-    return add_projection(lowering, name, stream,
-                          {.kind = WeightKind::state_in, .outputs = outputs, .bias = mixer.bias});
+  const auto rows = [&](Count outputs) {
+    return Projection{.kind = WeightKind::state_in, .outputs = outputs, .bias = mixer.bias};
   };
   const Count width = mixer.heads * mixer.head_dim;
-  const TensorId channels = project("in_proj", width + (2 * mixer.groups * mixer.state));
-  const TensorId gate = project("in_gate_proj", width);
-  const TensorId step = project("dt_proj", mixer.heads);
+  const TensorId channels =
+      add_projection(lowering, "in_proj", stream, rows(width + (2 * mixer.groups * mixer.state)));
+  const TensorId gate = add_further_rows(lowering, "in_gate_proj", stream, rows(width));
+  const TensorId step = add_further_rows(lowering, "dt_proj", stream, rows(mixer.heads));
 
   std::vector<TensorId> inputs{add_convolution(lowering, channels, mixer.kernel, mixer.convolution_bias),
                                step};

@@ -143,7 +143,10 @@ std::vector<std::string> list_hub_files(HubRepository& hub) {
   const std::string revision = id.revision == "main" ? "" : "/revision/" + percent_encoded(id.revision);
   const auto answer = ask_hub(hub, "/api/models/" + id.repository + revision, 0, limits::file_bytes);
   if (!answer) {
-    throw hub_refusal(hub, {.head = {.status = 404}, .origin = origin_of(hub.endpoint.url).value_or("")});
+    Download absent;
+    absent.origin = origin_of(hub.endpoint.url).value_or("");
+    absent.head.status = 404;
+    throw hub_refusal(hub, absent);
   }
   const Json info = Json::parse(answer->bytes, nullptr, false);
   const auto files = info.find("siblings");
