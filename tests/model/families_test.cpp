@@ -202,7 +202,7 @@ TEST(RecurrentLayers, ReadAndRewriteAStateThatDoesNotGrow) {
   const Program nemotron = preset("nemotron-3-nano-30b-a3b");
   EXPECT_EQ(held(nemotron, Role::state, 10), state);
   EXPECT_EQ(held(nemotron, Role::state, 100'000), state);
-  EXPECT_EQ(read_in_decode(nemotron, Role::state, 5, 100).value, 2 * 5 * state);
+  EXPECT_EQ(read_in_decode(nemotron, Role::state, 5, 100).value, state * 2 * 5);
   EXPECT_EQ(traffic_of(price(nemotron, prefill_step(1, 100), device("h200")), nemotron, Role::state,
                        Resource::memory)
                 .value,

@@ -157,6 +157,8 @@ TEST_F(Hub, TheTokenAndTimeOutsComeFromTheEnvironment) {
   set("HF_HUB_DOWNLOAD_TIMEOUT", "60");
   EXPECT_EQ(hub_endpoint().connect_timeout.count(), 3);
   EXPECT_EQ(hub_endpoint().stall_timeout.count(), 60);
+  set("HF_HUB_DOWNLOAD_TIMEOUT", "1500000000");
+  EXPECT_EQ(hub_endpoint().stall_timeout.count(), 86'400);
   set("HF_HUB_DOWNLOAD_TIMEOUT", "soon");
   EXPECT_THAT(REFUSAL(hub_endpoint()), HasSubstr("HF_HUB_DOWNLOAD_TIMEOUT"));
   set("HF_ENDPOINT", "me:secret@127.0.0.1");

@@ -51,11 +51,8 @@ TensorId add_indexer(Lowering& lowering, const Indexer& indexer, const MatmulInp
   const TensorId cache = add_cache(lowering, "indexer_cache", normed, no_window, Role::index_cache);
 
   builder.start_kernel();
-  const TensorId chosen = builder.add(Tensor{.name = "indexer",
-                                             .rows = per_token,
-                                             .columns = indexer.top_k,
-                                             .format = formats::int32,
-                                             .role = Role::token_ids});
+  const TensorId chosen = builder.add(
+      Tensor{.name = "indexer", .rows = per_token, .columns = indexer.top_k, .format = formats::int32});
   const Attention scoring{
       .heads = indexer.heads, .head_dim = indexer.head_dim, .stage = Attention::Stage::select};
   builder.add(Operator{"indexer",

@@ -1,5 +1,7 @@
 #include "tierline/model/hub_settings.hpp"
 
+#include <algorithm>
+
 #include "tierline/core/error.hpp"
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
@@ -43,8 +45,9 @@ std::string hub_token() {
 std::chrono::seconds timeout_setting(const char* name, std::chrono::seconds usual) {
   const auto value = environment({name});
   if (!value) return usual;
+  // People write a huge number for "never", and a day is as good.
   constexpr Count day = 86'400;
-  const Count seconds = within(name, [&] { return parse_count(*value, 0, day); });
+  const Count seconds = std::min(within(name, [&] { return parse_count(*value, 0, max_count); }), day);
   return seconds == 0 ? usual : std::chrono::seconds(seconds);
 }
 

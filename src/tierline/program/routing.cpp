@@ -43,8 +43,10 @@ Routing parse_routing(std::string_view text) {
   const bool takes_exponent = routing.kind == Routing::Kind::power_law;
   const std::string_view number = parts.back();
   const bool is_number = std::from_chars(number.begin(), number.end(), routing.exponent).ptr == number.end();
-  if (parts.size() != (takes_exponent ? 2U : 1U) ||
-      (takes_exponent && !(is_number && routing.exponent > 0 && routing.exponent <= steepest))) {
+  const bool is_sound =
+      takes_exponent ? parts.size() == 2 && is_number && routing.exponent > 0 && routing.exponent <= steepest
+                     : parts.size() == 1;
+  if (!is_sound) {
     throw InputError(in_quotes(text) + " is not a routing",
                      "use uniform, balanced, or power-law:A with A above 0 and at most 10");
   }

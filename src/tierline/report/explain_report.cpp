@@ -160,7 +160,7 @@ void add_capacity(Report& report, const Explanation& explanation) {
   add("weight_bytes", "weights", capacity.weights);
   add("vision_bytes", "vision tower", capacity.vision);
   add("prediction_bytes", "prediction layers", capacity.prediction);
-  add("kv_bytes", fmt::format("KV cache, at {} a token", display(capacity.kv_per_token)), capacity.kv);
+  add("kv_bytes", "KV cache", capacity.kv);
   add("index_cache_bytes", "the indexer's cache", capacity.index_cache);
   add("state_bytes", "recurrent state", capacity.state);
   add("activation_bytes", "activations at their peak", capacity.activations);

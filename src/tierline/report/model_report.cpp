@@ -142,7 +142,9 @@ Report model_report(const ModelQuestion& question) {
             active < parameters ? Audience::all : Audience::programs);
   add_field(facts, "weight_bytes", "", weights, Audience::programs);
   add_field(facts, "kv_bytes", "", cache, Audience::programs);
-  add_if_any("kv_bytes_per_token", "cache a token", kv_bytes_per_token(program));
+  const Bytes growth = kv_bytes_per_token(program);
+  add_if_any("kv_bytes_per_token",
+             cache < growth * context ? "cache a token, until windows fill" : "cache a token", growth);
   add_if_any("index_cache_bytes", "the indexer's cache", per_sequence(Role::index_cache));
   add_if_any("state_bytes", "state a sequence", per_sequence(Role::state));
   add_if_any("vision_parameters", "vision parameters", model.vision_parameters);
@@ -169,17 +171,18 @@ Report model_report(const ModelQuestion& question) {
 }
 
 Report preset_report() {
-  Table table{
-      .path = "presets",
-      .title = "Presets",
-      .columns = {{"name", "preset"},
-                  {"model_type", "type"},
-                  {"parameters", "parameters"},
-                  {"weights", "format"},
-                  {"weight_bytes", "weights"},
-                  {"kv_bytes_per_token", "cache a token"},
-                  {"max_context", "context", Audience::programs}},
-      .note = "For another model, give its config.json, its folder, a GGUF file or its Hugging Face id."};
+  Table table{.path = "presets",
+              .title = "Presets",
+              .columns = {{"name", "preset"},
+                          {"model_type", "type"},
+                          {"parameters", "parameters"},
+                          {"weights", "format"},
+                          {"weight_bytes", "weights"},
+                          {"kv_bytes_per_token", "cache a token"},
+                          {"max_context", "context", Audience::programs}},
+              .note =
+                  "A cache with windows grows less once they are full. For another model, give its "
+                  "config.json, its folder, a GGUF file or its Hugging Face id."};
   for (const std::string_view name : preset_names()) {
     const Model model = load_preset(name);
     const Storage storage = choose_storage(model, {}, {});
