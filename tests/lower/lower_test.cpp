@@ -70,6 +70,11 @@ TEST(Numerics, WeightsUseTheFastestPeakThatTheyCan) {
   EXPECT_EQ(matrices("tpu-v5e", "fp32"), "converted to bf16");
 }
 
+TEST(Numerics, Mxfp4WeightsMeetFp8ActivationsWhereTheHardwareCan) {
+  EXPECT_EQ(in_words(plan_for(deploy("gpt-oss-20b", "b200")).numerics.matrices), "fp8");
+  EXPECT_EQ(in_words(plan_for(deploy("gpt-oss-20b", "h200")).numerics.matrices), "converted to bf16");
+}
+
 TEST(Numerics, ActivationsAreQuantizedOnlyWhereThatIsComputed) {
   EXPECT_EQ(numerics_on(device("h100-sxm"), "fp8").matrices.inputs, formats::fp8);
   EXPECT_EQ(numerics_on(device("a100-sxm-80"), "fp8").matrices.inputs, std::nullopt);

@@ -135,6 +135,20 @@ TEST(Presets, KeepTheirCheckpointsQuantization) {
   EXPECT_NEAR(static_cast<double>(bytes("deepseek-v3")), 673e9, 1e9);
 }
 
+TEST(Sharding, ASplitThroughBlocksAddsNoPadding) {
+  const auto expert_bytes = [](Count ranks) {
+    Deployment deployment = deploy("qwen3-30b-a3b", "h200", {}, ranks);
+    deployment.weights = parse_weight_scheme("q4_k_m");
+    return resident_bytes(program_of(deployment), Role::experts).value;
+  };
+  EXPECT_EQ(8 * expert_bytes(8), expert_bytes(1));  // 96 columns each, of blocks of 256
+}
+
+TEST(Caches, ThePoolOfAWindowedModelHoldsWholeSequences) {
+  const Deployment gemma = deploy("gemma-3-27b", "h100-sxm", {1, 32'768, 1});
+  EXPECT_EQ(*kv_pool_tokens(evaluate(gemma).capacity) / 32'768, largest_batch(program_of(gemma), gemma));
+}
+
 TEST(Caches, T1T2T6) {
   EXPECT_EQ(held(preset("llama-3.1-8b"), Role::kv_cache, 8192), 1'073'741'824);
   EXPECT_EQ(held(preset("qwen3-0.6b"), Role::kv_cache, 40'960), 4'697'620'480);
@@ -192,7 +206,7 @@ TEST(LatentAttention, AnIndexerReadsEverythingSoThatAttentionNeedNot) {
   const Program sparse = preset("deepseek-v3.2");
   EXPECT_EQ(held(sparse, Role::kv_cache, 100'000), Count{100'000} * 70'272);
   EXPECT_EQ(read_in_decode(sparse, Role::kv_cache, 1, 99'999).value, 2048 * 70'272);
-  EXPECT_EQ(read_in_decode(sparse, Role::index_cache, 1, 99'999).value, 100'000.0 * 7808 * 2);
+  EXPECT_EQ(read_in_decode(sparse, Role::index_cache, 1, 99'999).value, 100'000.0 * 61 * 132);
   EXPECT_EQ(work_of(sparse, decode_step(1, 99'999), "indexer").value, 100'000.0 * 61 * 64 * 2 * 128);
 }
 

@@ -41,7 +41,7 @@ Stored halves(const std::string& name, Count elements) {
 }
 
 Model read(bool tied = false) {
-  Model model{.groups = {{Layer{}, {0, 1}}}, .tied_head = tied};
+  Model model{.groups = {{Layer{}, {0, 1}}}, .tied_head = tied, .prediction = Prediction{.count = 1}};
   add_safetensors(model, local_folder("."));
   return model;
 }
@@ -82,6 +82,12 @@ TEST(Safetensors, SortsTensorsIntoPartsAndLeavesOutBuffers) {
   EXPECT_EQ(sizes().decoder.value, 2 * (1 + 2));
   EXPECT_EQ(sizes().prediction.value, 2 * (4 + 8));
   EXPECT_EQ(sizes().vision.value, 2 * (16 + 32 + 64));
+}
+
+TEST(Safetensors, ALayerThatTheConfigLacksIsNamed) {
+  const Scratch scratch;
+  write_shard("model.safetensors", {halves("model.layers.3.mlp.up_proj.weight", 1)});
+  EXPECT_THAT(REFUSAL(read()), HasSubstr("\"model.layers.3.mlp.up_proj.weight\" is beyond the 2 layers"));
 }
 
 TEST(Safetensors, ATiedTableCountsOnceUnderEitherName) {

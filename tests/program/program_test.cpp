@@ -61,6 +61,7 @@ TEST(Routing, ExpertsTouched) {
   EXPECT_EQ(touched("balanced", 10), 80);
   EXPECT_EQ(touched("balanced", 17), 128);
   EXPECT_NEAR(touched("power-law:1.2", 32), 104, 1);
+  EXPECT_EQ(experts_touched({256, 8, parse_routing("power-law:0.6")}, 4), 32);  // no load rounds to one
   for (const char* routing :
        {"uniform", "balanced", "power-law:0.5", "power-law:1", "power-law:1.2", "power-law:2"}) {
     EXPECT_EQ(touched(routing, 1), 8);

@@ -4,14 +4,13 @@ namespace tierline {
 namespace {
 
 /// Appends `entries` to a cache of their own, which it returns.
-TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries, Count window = no_window,
-                   Role role = Role::kv_cache) {
+TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries, Count window = no_window) {
   ProgramBuilder& builder = lowering.builder;
   const TensorId cache = builder.add(Tensor{.name = name,
                                             .rows = {.axis = Axis::retained, .window = window},
                                             .columns = builder[entries].columns,
                                             .format = lowering.plan.numerics.storage.kv,
-                                            .role = role,
+                                            .role = Role::kv_cache,
                                             .lifetime = Lifetime::request,
                                             .sharding = builder[entries].sharding});
   const bool converts = builder[cache].format != builder[entries].format;
@@ -21,9 +20,9 @@ TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries
   return cache;
 }
 
-Attention with_arithmetic(Attention attention, const Lowering& lowering) {
-  attention.precision = lowering.plan.numerics.attention.precision;
-  attention.converts_cache = lowering.plan.numerics.attention.converts;
+Attention with_arithmetic(Attention attention, const Arithmetic& arithmetic) {
+  attention.precision = arithmetic.precision;
+  attention.converts_cache = arithmetic.converts;
   return attention;
 }
 
@@ -48,7 +47,11 @@ TensorId add_indexer(Lowering& lowering, const Indexer& indexer, const MatmulInp
                     {keys, add_vector(lowering, "indexer_k_norm.weight", indexer.head_dim),
                      add_vector(lowering, "indexer_k_norm.bias", indexer.head_dim)},
                     vector_flops::rms_norm + vector_flops::rope);
-  const TensorId cache = add_cache(lowering, "indexer_cache", normed, no_window, Role::index_cache);
+  const Numerics& numerics = lowering.plan.numerics;
+  const Encoding stored = index_cache_encoding(numerics.storage);
+  const TensorId cache = add_cache(lowering, "indexer_cache", normed);
+  builder[cache].format = stored.format;
+  builder[cache].role = Role::index_cache;
 
   builder.start_kernel();
   const TensorId chosen = builder.add(
@@ -56,7 +59,7 @@ TensorId add_indexer(Lowering& lowering, const Indexer& indexer, const MatmulInp
   const Attention scoring{
       .heads = indexer.heads, .head_dim = indexer.head_dim, .stage = Attention::Stage::select};
   builder.add(Operator{"indexer",
-                       with_arithmetic(scoring, lowering),
+                       with_arithmetic(scoring, arithmetic_for(stored, numerics.engines)),
                        {read_of(builder, queries, Side::left),
                         {cache, Direction::read, {Axis::context}, Side::right},
                         read_of(builder, head_weights),
@@ -105,8 +108,8 @@ TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId in
                             .head_dim = mixer.head_dim,
                             .window = window,
                             .reach = mixer.chunked ? Reach::chunked : Reach::sliding};
-  TensorId mixed =
-      add_attention(builder, inputs, with_arithmetic(attention, lowering), lowering.plan.attention);
+  TensorId mixed = add_attention(
+      builder, inputs, with_arithmetic(attention, lowering.plan.numerics.attention), lowering.plan.attention);
   if (mixer.gated)
     mixed = add_streaming(builder, "attention_gate", {mixed, gate}, vector_flops::gated_activation);
   return add_output_projection(lowering, "o_proj", mixed, WeightKind::o, mixer.output_bias);
@@ -161,8 +164,8 @@ TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input
     attention.window = mixer.indexer->top_k;
     attention.reach = Reach::chosen;
   }
-  const TensorId mixed =
-      add_attention(builder, inputs, with_arithmetic(attention, lowering), lowering.plan.attention);
+  const TensorId mixed = add_attention(
+      builder, inputs, with_arithmetic(attention, lowering.plan.numerics.attention), lowering.plan.attention);
   builder[mixed].columns = mixer.heads * mixer.value_dim;
   return add_output_projection(lowering, "o_proj", mixed, WeightKind::o, mixer.bias);
 }

@@ -14,6 +14,16 @@ Encoding encoding_at(const Lowering& lowering, const WeightSite& site) {
   return encoding_of(lowering.plan.numerics.storage, lowering.model, site);
 }
 
+/// A split that cuts through blocks leaves a rank its share of them, not padding to whole ones.
+Format shard_format(Format format, Count whole_columns, Count columns) {
+  if (columns == whole_columns || columns % format.block_elements == 0) return format;
+  const Count whole_bits =
+      checked_multiply(ceil_div(whole_columns, format.block_elements), format.block_bits);
+  format.block_bits = ceil_div(whole_bits, whole_columns / columns);
+  format.block_elements = columns;
+  return format;
+}
+
 TensorId add_matrix(Lowering& lowering, const std::string& name, const MatmulInput& input,
                     const Projection& projection) {
   const Count inputs = lowering.builder[input.plain].columns;
@@ -30,14 +40,15 @@ Sharding split(const Lowering& lowering, Sharding sharding) {
 TensorId add_weight(Lowering& lowering, std::string name, const WeightShape& shape) {
   const WeightSite site = site_of(lowering, shape.kind, shape.columns, shape.sharding);
   lowering.sites.push_back(site);
-  return lowering.builder.add(Tensor{.name = std::move(name),
-                                     .rows = fixed(shape.rows),
-                                     .columns = shape.columns,
-                                     .format = encoding_at(lowering, site).format,
-                                     .role = shape.bank ? Role::experts : Role::weights,
-                                     .lifetime = Lifetime::model,
-                                     .sharding = split(lowering, shape.sharding),
-                                     .bank = shape.bank});
+  return lowering.builder.add(
+      Tensor{.name = std::move(name),
+             .rows = fixed(shape.rows),
+             .columns = shape.columns,
+             .format = shard_format(encoding_at(lowering, site).format, site.columns, shape.columns),
+             .role = shape.bank ? Role::experts : Role::weights,
+             .lifetime = Lifetime::model,
+             .sharding = split(lowering, shape.sharding),
+             .bank = shape.bank});
 }
 
 TensorId add_vector(Lowering& lowering, std::string name, Count elements, Sharding sharding) {

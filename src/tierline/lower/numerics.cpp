@@ -121,12 +121,22 @@ Storage choose_storage(const Model& model, const std::optional<WeightScheme>& we
   return storage;
 }
 
+Encoding index_cache_encoding(const Storage& storage) {
+  if (is_llama_cpp(storage)) return {storage.kv};
+  return {{.name = "fp8", .block_bits = 8, .row_bits = 32}, formats::fp8};
+}
+
 Encoding encoding_of(const Storage& storage, const Model& model, const WeightSite& site) {
   return storage.weights.encode(model, site).value_or(Encoding{storage.plain});
 }
 
 Arithmetic arithmetic_for(const Encoding& encoding, const Engines& engines) {
   const Arithmetic widened{widened_precision(engines).value_or(Precision::bf16), true};
+  // Hardware that multiplies MXFP4 also takes it against 8-bit activations, which is how gpt-oss is served.
+  const bool is_mixed =
+      !encoding.inputs && encoding.format == formats::mxfp4 && native_precision(formats::mxfp4, engines);
+  if (is_mixed && engines.peaks[Precision::fp8].value > 0)
+    return {.precision = Precision::fp8, .inputs = formats::fp8};
   if (!encoding.inputs) {
     const auto native =
         bits_per_element(encoding.format) >= 16 ? native_precision(encoding.format, engines) : std::nullopt;

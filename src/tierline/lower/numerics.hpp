@@ -34,6 +34,9 @@ Storage choose_storage(const Model& model, const std::optional<WeightScheme>& we
 
 inline bool is_llama_cpp(const Storage& storage) { return storage.matrices.inputs == formats::q8_1; }
 
+/// An indexer's keys are fp8 with a scale for each token, whatever the cache is, except in llama.cpp.
+Encoding index_cache_encoding(const Storage& storage);
+
 Encoding encoding_of(const Storage& storage, const Model& model, const WeightSite& site);
 
 /// What a device can multiply. A peak that it lacks is zero.

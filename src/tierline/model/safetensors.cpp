@@ -148,14 +148,21 @@ bool is_vision_tensor(std::string_view name) {
 }
 
 /// Prediction layers have a module of their own, or are numbered on from the last layer.
-bool is_prediction_tensor(std::string_view name, Count layers) {
+bool is_prediction_tensor(std::string_view name, const Model& model) {
+  const std::string_view whole_name = name;
   if (name.starts_with("model.")) name.remove_prefix(6);
   if (name.starts_with("mtp")) return true;
   constexpr std::string_view stack = "layers.";
   const std::size_t found = name.find(stack);
   if (found == std::string_view::npos) return false;
   name.remove_prefix(found + stack.size());
-  return shard_number(name.substr(0, name.find('.'))).value_or(0) >= layers;
+  const Count beyond = shard_number(name.substr(0, name.find('.'))).value_or(0) - layer_count(model);
+  if (beyond >= (model.prediction ? model.prediction->count : 0)) {
+    throw InputError(fmt::format("the tensor {} is beyond the {} that the config declares",
+                                 in_quotes(whole_name), count_of(layer_count(model), "layer")),
+                     "check that config.json belongs to these weights, or give it alone");
+  }
+  return beyond >= 0;
 }
 
 struct TensorTally {
@@ -169,14 +176,14 @@ struct TensorTally {
 constexpr std::array<std::pair<std::string_view, Format>, 3> tallied_floats{
     {{"BF16", formats::bf16}, {"F16", formats::fp16}, {"F32", formats::fp32}}};
 
-void add_to_tally(TensorTally& tally, const SafetensorsEntry& tensor, Count layers) {
+void add_to_tally(TensorTally& tally, const SafetensorsEntry& tensor, const Model& model) {
   const std::string_view name = tensor.name;
   if (is_saved_buffer(name)) return;
   if (is_vision_tensor(name)) {
     tally.sizes.vision += tensor.size;
     return;
   }
-  if (is_prediction_tensor(name, layers)) {
+  if (is_prediction_tensor(name, model)) {
     tally.sizes.prediction += tensor.size;
     return;
   }
@@ -229,7 +236,6 @@ void add_safetensors(Model& model, const Folder& folder) {
     shards = {.files = {lone_shard}};
   if (shards.files.empty()) return;
 
-  const Count layers = layer_count(model);
   TensorTally tally;
   TensorHashes seen(shards.promised.size());
   for (const std::string& name : shards.files) {
@@ -238,7 +244,7 @@ void add_safetensors(Model& model, const Folder& folder) {
     read_safetensors_header(*file, [&](const SafetensorsEntry& tensor) {
       if (seen.insert(tensor_hash(tensor.name))) {
         check_safetensors_count(seen.size());
-        add_to_tally(tally, tensor, layers);
+        add_to_tally(tally, tensor, model);
       } else if (shards.promised.empty()) {  // with an index, only one of the copies is loaded
         throw InputError(fmt::format("the tensor {} is in the folder twice", in_quotes(tensor.name)),
                          "keep one set of safetensors files in the folder");

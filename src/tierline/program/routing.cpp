@@ -32,7 +32,9 @@ double share_touched(double exponent, double tokens, double mean_load) {
   const double mass = power_integral(-exponent, low, high);
   const double mean_weight = power_integral(1 - exponent, low, high) / mass;
   const double threshold = std::clamp(0.5 * mean_weight / mean_load, low, high);
-  return power_integral(-exponent, threshold, high) / mass;
+  // While every load rounds to zero the tokens are dealt out one to an expert, and more never touch fewer.
+  const double dealt = std::min(mean_load, 0.5 * mean_weight / high);
+  return std::max(power_integral(-exponent, threshold, high) / mass, dealt);
 }
 
 }  // namespace

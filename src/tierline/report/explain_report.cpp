@@ -21,10 +21,11 @@ Prose title_of(const Explanation& explanation) {
   const Deployment& deployment = explanation.deployment;
   const Storage& storage = explanation.evaluation.plan.numerics.storage;
   const auto [batch, input, output] = deployment.workload;
-  std::string title =
-      fmt::format("{} ({}, {} cache) on {} x {}, batch {}, {} in, {} out", deployment.model.name,
-                  storage.weights.name, storage.kv.name, deployment.tensor_parallel, deployment.machine.name,
-                  display(batch), display(input), display(output));
+  const std::string cache =
+      explanation.evaluation.capacity.kv.value > 0 ? fmt::format(", {} cache", storage.kv.name) : "";
+  std::string title = fmt::format("{} ({}{}) on {} x {}, batch {}, {} in, {} out", deployment.model.name,
+                                  storage.weights.name, cache, deployment.tensor_parallel,
+                                  deployment.machine.name, display(batch), display(input), display(output));
   if (deployment.fusion == Fusion::none) title += ", unfused";
   if (deployment.attention == AttentionKernel::naive) title += ", naive attention";
   if (deployment.overlap == Overlap::none) title += ", no overlap";

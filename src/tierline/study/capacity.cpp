@@ -49,13 +49,14 @@ Capacity capacity_for(const Program& program, const Workload& workload, const De
           .state = resident_bytes(program, Role::state, last),
           .activations = activations,
           .kv_per_token = kv_bytes_per_token(program),
-          .index_per_token = kv_bytes_per_token(program, Role::index_cache)};
+          .tokens = exact_count(evaluate({Axis::retained}, last))};
 }
 
 std::optional<Count> kv_pool_tokens(const Capacity& capacity) {
-  const Bytes growth = capacity.kv_per_token + capacity.index_per_token;
-  if (growth.value == 0) return std::nullopt;
-  return std::max<Count>((spare(capacity) + capacity.kv + capacity.index_cache).value, 0) / growth.value;
+  const Bytes cache = capacity.kv + capacity.index_cache;
+  if (cache.value == 0) return std::nullopt;
+  return narrow(WideCount{std::max<Count>((spare(capacity) + cache).value, 0)} * capacity.tokens /
+                cache.value);
 }
 
 std::optional<Count> largest_batch(const Program& program, const Deployment& deployment) {

@@ -22,7 +22,7 @@ struct Capacity {
   Bytes state;
   Bytes activations;
   Bytes kv_per_token;
-  Bytes index_per_token;
+  Count tokens = 0;  ///< in all sequences, at the end
 };
 
 Capacity capacity_for(const Program& program, const Workload& workload, const Deployment& deployment);
@@ -42,7 +42,8 @@ inline bool is_tight(const Capacity& capacity) {
   return fits(capacity) && required(capacity) / capacity.total > 0.9;
 }
 
-/// Tokens that the cache could hold in all the room that the rest leaves. Empty if there is no cache.
+/// Tokens, in sequences of this length, that all the room left by the rest could cache. Empty if there is no
+/// cache.
 std::optional<Count> kv_pool_tokens(const Capacity& capacity);
 
 // The most that fits with the rest of the workload as it is: zero if nothing does, and empty if all that the

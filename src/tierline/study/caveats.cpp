@@ -171,9 +171,8 @@ Caveats caveats_for(const Model& model, const Storage& storage, const Program& p
         fmt::format("--weights {} replaces the checkpoint's own quantization.", storage.weights.name));
   }
   if (!model.defaults.empty()) {
-    caveats.assumptions.push_back(
-        fmt::format("The config leaves keys out, so these defaults of {} apply: {}.", model.family,
-                    list_of(model.defaults, "and")));
+    caveats.assumptions.push_back(fmt::format("Where the config is silent, the usual values apply: {}.",
+                                              list_of(model.defaults, "and")));
   }
   if (!model.dtype && !model.stored_as && storage.is_checkpoints) {
     caveats.assumptions.emplace_back(
@@ -184,11 +183,16 @@ Caveats caveats_for(const Model& model, const Storage& storage, const Program& p
         "Sizes in {} include scales, and the tensors that it keeps wider: `tierline model` lists them.",
         storage.weights.name));
   }
-  if (const Share unlisted{program.idle.unlisted / weight_bytes(program)}; std::abs(unlisted.value) > 0.005) {
+  if (const Share unlisted{program.idle.unlisted / (weight_bytes(program) - program.idle.unlisted)};
+      std::abs(unlisted.value) > 0.005) {
     caveats.warnings.push_back(
         fmt::format("The checkpoint's tensors take {} {} than its layers should. Sizes follow the "
                     "checkpoint, and traffic the layers.",
                     display(Share{std::abs(unlisted.value)}), unlisted.value > 0 ? "more" : "less"));
+  }
+  if (kv_bytes_per_token(program, Role::index_cache).value > 0) {
+    caveats.assumptions.push_back(fmt::format("The indexer keeps and scores its keys in {}.",
+                                              index_cache_encoding(storage).format.name));
   }
   if (program.idle.vision.value > 0)
     caveats.left_out.emplace_back("Work on images: the vision tower counts towards capacity only.");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tierline/core/error.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {
@@ -41,9 +42,16 @@ struct Sweep {
                                          : std::max(searched_tokens, given.input + given.output);
   }
 
+  [[nodiscard]] bool fits_at(Count value) const {
+    try {
+      return fits(capacity_for(program, workload_at(value), deployment));
+    } catch (const InputError&) {
+      return false;  // too large to count
+    }
+  }
+
   [[nodiscard]] TurningPoint point(TurningPoint::Kind kind, Count value, Resource before) const {
-    const bool has_room = fits(capacity_for(program, workload_at(value), deployment));
-    return {kind, phase, dimension, value, limit_at(value), before, has_room};
+    return {kind, phase, dimension, value, limit_at(value), before, fits_at(value)};
   }
 };
 
