@@ -21,12 +21,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// The file's name, less ".json" in any case.
+std::string config_stem(const fs::path& config) {
+  return (lower_case(config.extension().string()) == ".json" ? config.stem() : config.filename()).string();
+}
+
 /// A file called config.json says nothing; its folder does, or in the Hugging Face cache the folder
 /// models--ORG--NAME two above it.
 std::string name_for(const fs::path& config) {
-  if (config.filename() != "config.json") {
-    return (config.extension() == ".json" ? config.stem() : config.filename()).string();
-  }
+  if (config.filename() != "config.json") return config_stem(config);
   const fs::path folder = fs::absolute(config).lexically_normal().parent_path();
   const std::string cached = folder.parent_path().parent_path().filename().string();
   if (cached.starts_with("models--")) return cached.substr(cached.rfind("--") + 2);
@@ -35,8 +38,7 @@ std::string name_for(const fs::path& config) {
 
 Model load_config_file(const fs::path& path) {
   Model model =
-      read_checkpoint_config(read_document(path), local_folder(path.parent_path()),
-                             (path.extension() == ".json" ? path.stem() : path.filename()).string());
+      read_checkpoint_config(read_document(path), local_folder(path.parent_path()), config_stem(path));
   model.name = name_for(path);
   return model;
 }
