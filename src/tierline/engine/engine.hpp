@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tierline/core/names.hpp"
+
+namespace tierline {
+
+enum class EngineKind : std::uint8_t { vllm, sglang, tensorrt_llm, llama_cpp, transformers, torch_compile };
+constexpr auto names_of(EngineKind /*tag*/) {
+  return make_names("vllm", "sglang", "tensorrt-llm", "llama.cpp", "transformers", "torch-compile");
+}
+
+}  // namespace tierline
