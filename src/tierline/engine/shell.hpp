@@ -2,10 +2,23 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tierline {
 
 /// `word` as a POSIX shell must be given it to take it for one word, unchanged.
 std::string shell_word(std::string_view word);
+
+struct ShellWord {
+  std::string text;         ///< without its quotes
+  std::string typed;        ///< with them
+  bool is_unknown = false;  ///< it holds $NAME, $(...), `...` or a <placeholder>, which `text` keeps as typed
+};
+
+using ShellCommand = std::vector<ShellWord>;
+
+/// The simple commands in `text`, less comments and redirections. Nothing is expanded. It departs from POSIX
+/// only to read pasted text as it was meant: Windows paths and continuations, and damaged line ends.
+std::vector<ShellCommand> split_commands(std::string_view text);
 
 }  // namespace tierline
