@@ -13,10 +13,12 @@ namespace tierline {
 /// What an engine is started with, in tierline's terms. What is empty is left to the engine.
 struct Launch {
   EngineKind engine = EngineKind::vllm;
-  std::string model;                   ///< as MODEL takes it: a path, or a Hub id
-  bool model_is_on_hub = false;        ///< only llama.cpp spells the two differently
-  std::optional<std::string> weights;  ///< as --weights takes it; set only if it replaces the checkpoint's
-  std::optional<std::string> kv;       ///< as --kv takes it
+  std::string model;  ///< as MODEL takes it: a path, or ORG/NAME[@REVISION][:VARIANT or /FILE.gguf]
+  bool model_is_on_hub = false;  ///< false where a line that was read leaves it open
+  /// As --weights takes it; set only if it replaces the checkpoint's. What read_launch puts here holds only
+  /// for a checkpoint that is not quantized: under --dtype half, an AWQ checkpoint stays AWQ.
+  std::optional<std::string> weights;
+  std::optional<std::string> kv;  ///< as --kv takes it
 
   // Devices are tensor x pipeline x data. The other two degrees divide `tensor`.
   Count tensor = 1;
@@ -31,13 +33,13 @@ struct Launch {
   std::optional<Count> max_sequences;  ///< in one replica
   std::optional<Count> chunk_tokens;   ///< in one step; llama.cpp's micro-batch
   std::optional<Count> page_tokens;
-  std::optional<double> memory_fraction;
-  bool full_windows = false;  ///< windowed layers keep every token
+  std::optional<double> memory_fraction;  ///< as the engine's own flag means it
+  bool full_windows = false;              ///< windowed layers keep every token
   bool naive_attention = false;
 
-  std::optional<Count> gpu_layers;
-  Count cpu_moe = 0;        ///< limits::layers stands for all
-  Bytes offloaded_weights;  ///< for each device
+  std::optional<Count> gpu_layers;  ///< as -ngl counts them, so it may exceed the model's; empty for all
+  Count cpu_moe = 0;                ///< limits::layers stands for all
+  Bytes offloaded_weights;          ///< for each device
   bool kv_on_host = false;
 
   std::optional<std::string> draft;  ///< as --draft takes it: "head", "ngram" or a model
@@ -49,11 +51,14 @@ struct Launch {
 /// A command line, read.
 struct ReadLaunch {
   Launch launch;
-  std::vector<std::string> ignored;  ///< flags that were not used, each with its values as typed
-  std::vector<std::string> notes;    ///< sentences on what could be carried over only in part
+  std::vector<std::string>
+      ignored;                     ///< flags that were not used, each with its values as typed, less secrets
+  std::vector<std::string> notes;  ///< sentences on what could be carried over only in part
 };
 
 /// Reads a vLLM, SGLang or llama.cpp command line as a POSIX shell would split it, and runs nothing.
+/// vLLM's data parallelism without expert parallelism comes back as `data`, with `max_sequences` for one
+/// rank, which is right only for a model without experts.
 ReadLaunch read_launch(std::string_view line);
 
 struct LaunchCommand {
