@@ -14,7 +14,7 @@
 namespace tierline {
 
 // Found by GoogleTest, which would otherwise print bytes.
-static std::ostream& operator<<(std::ostream& out, const Launch& launch) {
+inline std::ostream& operator<<(std::ostream& out, const Launch& launch) {
   return out << write_launch(launch).line;
 }
 
@@ -88,6 +88,7 @@ TEST(ReadLaunch, FindsTheEngineInPastedText) {
            "vllm serve org/m \\ -tp 2",
            "vllm serve org/m \\\n> -tp 2",
            "vllm serve org/m `# two cards` \\\n\xC2\xA0 -tp 2",
+           "vllm serve org/m \u2013tensor-parallel-size 2",
            "vllm.exe serve org/m `\r\n  -tp 2",
            "cd /srv && pkill llama-server; A=1 B=\"$(id -u)\" sudo -E nohup env C=2 vllm serve org/m -tp 2",
            "uv run --with vllm vllm serve -tp 2 org/m",

@@ -51,7 +51,7 @@ std::optional<std::string> read_cache_format(FlagReader& flags) {
   if (is_listed(type, "fp8 fp8_e4m3 fp8_e5m2 fp8_inc")) return "fp8";
   if (is_listed(type, "bf16 bfloat16")) return "bf16";
   if (type == "float16") return "fp16";
-  for (const std::string near : {"fp8", "int8"}) {
+  for (const char* near : {"fp8", "int8"}) {
     if (!type.starts_with(near)) continue;
     flags.note(fmt::format("A cache in {} is counted as plain {}, without its scales.", type, near));
     return near;

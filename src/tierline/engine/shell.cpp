@@ -123,7 +123,13 @@ bool take_word_piece(std::string_view& rest, ShellWord& word) {
 ShellWord take_shell_word(std::string_view& rest) {
   const std::string_view start = rest;
   ShellWord word;
-  std::string_view typed;
+  // Blogs and word processors turn two hyphens into a dash.
+  for (const std::string_view dash : {"\u2013", "\u2014"}) {
+    if (!rest.starts_with(dash)) continue;
+    word.text = "--";
+    rest.remove_prefix(dash.size());
+  }
+  std::string_view typed = start.substr(0, start.size() - rest.size());
   for (std::string_view before = rest; take_word_piece(rest, word); before = rest) {
     if (!before.starts_with("\\\n")) typed = start.substr(0, start.size() - rest.size());
   }

@@ -18,7 +18,7 @@ struct ShellWord {
 using ShellCommand = std::vector<ShellWord>;
 
 /// The simple commands in `text`, less comments and redirections. Nothing is expanded. It departs from POSIX
-/// only to read pasted text as it was meant: Windows paths and continuations, and damaged line ends.
+/// only to read pasted text as it was meant: Windows paths and continuations, damaged line ends and dashes.
 std::vector<ShellCommand> split_commands(std::string_view text);
 
 }  // namespace tierline
