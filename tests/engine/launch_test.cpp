@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <ostream>
 #include <string>
 #include <vector>
 
@@ -11,14 +10,7 @@
 #include "tierline/core/limits.hpp"
 #include "tierline/engine/shell.hpp"
 
-namespace tierline {
-
-// Found by GoogleTest, which would otherwise print bytes.
-inline std::ostream& operator<<(std::ostream& out, const Launch& launch) {
-  return out << write_launch(launch).line;
-}
-
-namespace test::launches {
+namespace tierline::test::launches {
 namespace {
 
 using testing::Contains;
@@ -445,7 +437,7 @@ TEST(WriteLaunch, NotesWhatNoFlagCanSay) {
            {{.engine = llama, .model = "m", .weights = "q4_k_m"}, "name a GGUF file"},
            {{.engine = llama, .model = "m", .kv = "fp8"}, "no flag for a cache in fp8"},
        }) {
-    EXPECT_THAT(notes_for(launch), ElementsAre(HasSubstr(note)));
+    EXPECT_THAT(notes_for(launch), ElementsAre(HasSubstr(note))) << line_for(launch);
   }
 }
 
@@ -511,11 +503,10 @@ TEST(WriteLaunch, IsReadBackUnchanged) {
   for (int i = 0; i < 600; ++i) {
     const Launch launch = random_launch(random);
     const ReadLaunch read = read_launch(line_for(launch));
-    ASSERT_EQ(read.launch, launch);
-    ASSERT_THAT(read.ignored, IsEmpty()) << launch;
+    ASSERT_EQ(read.launch, launch) << line_for(launch);
+    ASSERT_THAT(read.ignored, IsEmpty()) << line_for(launch);
   }
 }
 
 }  // namespace
-}  // namespace test::launches
-}  // namespace tierline
+}  // namespace tierline::test::launches
