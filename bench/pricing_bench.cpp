@@ -14,7 +14,7 @@ Deployment large_deployment(const char* preset = "llama-3.1-405b") {
           .machine = load_device("h100-sxm"),
           .workload = {.batch = 32, .input = 4096, .output = 512},
           .weights = parse_weight_scheme("fp8"),
-          .tensor_parallel = 8};
+          .parallel = {.tensor = 8}};
 }
 
 void lower_model(benchmark::State& state) {

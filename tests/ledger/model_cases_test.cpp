@@ -13,7 +13,7 @@ const Phase& decode(const Evaluation& evaluation) { return evaluation.phases[Pha
 
 Totals group(const Evaluation& evaluation, Grouping by, std::string_view name,
              PhaseKind phase = PhaseKind::decode) {
-  for (const Group& candidate : group_by(by, evaluation.phases[phase].ledger, evaluation.program)) {
+  for (const Group& candidate : group_by(by, evaluation.phases[phase].ledger, evaluation.setup.stages[0])) {
     if (candidate.name == name) return candidate.totals;
   }
   throw std::logic_error("no group " + std::string(name));
@@ -43,7 +43,7 @@ TEST(Models, A11FeedForwardWeights) {
 
 TEST(Models, A12DecodeStreamsAllButTheEmbeddingTable) {
   const Evaluation large = evaluate(deploy("llama-3-70b", "h100-sxm", {1, 1, 2}));
-  EXPECT_EQ(parameter_count(large.program), 70'553'706'496);
+  EXPECT_EQ(parameter_count(large.setup.stages[0]), 70'553'706'496);
   EXPECT_EQ(role_bytes(large, "weights"), 139'006'066'688 + 16'384);  // and one row of the table
   EXPECT_NEAR(decode(large).floor.time.value * 1e3, 41.494, 0.001);
   EXPECT_FALSE(fits(large.capacity));
@@ -72,7 +72,7 @@ TEST(Models, A14OneLayersCacheAgainstL2) {
   const auto layer_cache = [](Count heads, Count tokens) {
     Deployment deployment = deploy("llama-2-7b", "h100-sxm", {1, tokens, 1});
     deployment.model.groups[0].layer.mixer = AttentionMixer{heads, heads, 128};
-    const auto sets = working_sets(evaluate(deployment));
+    const auto sets = working_sets(deployment, evaluate(deployment));
     const Bytes size = std::ranges::find(sets, "layer_kv", &WorkingSet::id)->size;
     return std::pair(size.value, *fits_in(size, deployment.machine, l2));
   };
@@ -85,7 +85,7 @@ TEST(Models, A14OneLayersCacheAgainstL2) {
 }
 
 Count kv_crossing(const Deployment& deployment) {
-  for (const TurningPoint& point : find_turning_points(deployment, program_of(deployment))) {
+  for (const TurningPoint& point : find_turning_points(deployment, set_up(deployment))) {
     if (point.kind == TurningPoint::Kind::kv_passes_weights && point.dimension == Dimension::context)
       return point.value;
   }
@@ -117,7 +117,7 @@ TEST(Models, PrefillHasTheCausalTriangleAndOneRowOfLogits) {
 
 TEST(Models, ASlidingWindowCapsCacheTrafficAndAttention) {
   const Evaluation mistral = evaluate(deploy("mistral-7b-v0.1", "h100-sxm", {2, 10'000, 50}));
-  EXPECT_EQ(mistral.capacity.kv.value, 2 * 536'870'912);
+  EXPECT_EQ(mistral.capacity.held.kv.value, 2 * 536'870'912);
   EXPECT_EQ(role_bytes(mistral, "kv_read") + role_bytes(mistral, "kv_write"), 2.0 * 536'870'912);
   // 4,096 x 4,097 / 2 pairs until the window is full, then 4,096 for each of 5,904 tokens.
   EXPECT_EQ(group(mistral, Grouping::op, "attention", PhaseKind::prefill).matrix.value,
@@ -130,7 +130,7 @@ TEST(Models, TensorParallelismSendsTwoAllReducesALayer) {
                          group(eight, Grouping::op, "mlp_all_reduce").compulsory[link];
   EXPECT_EQ(layers.value, 4'587'520);
   EXPECT_EQ(decode(eight).totals.compulsory[link].value, 4'587'520 + 28'672 + 224'448);  // embedding, logits
-  EXPECT_EQ(collective_count(eight.program), 162);
+  EXPECT_EQ(collective_count(eight.setup.stages[0]), 162);
   EXPECT_EQ(decode(evaluate(deploy("llama-3.1-70b", "h100-sxm", {1, 1, 2}))).totals.compulsory[link].value,
             0);
 }

@@ -45,7 +45,7 @@ TEST(Roofline, A4AttainableRate) {
 
 TEST(Roofline, A21OneGigabyteOverALink) {
   const auto milliseconds = [](const char* id, Resource resource) {
-    Totals totals{.ranks_on_link = 2};
+    Totals totals{.peers = {.on_link = 2}};
     totals.compulsory[resource] = totals.written[resource] = {1e9};
     const double one_way = floor_of(totals, device(id), Overlap::full).time.value * 1e3;
     totals.compulsory[resource] = {2e9};  // as much again the other way takes no longer

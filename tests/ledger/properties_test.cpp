@@ -123,7 +123,7 @@ TEST(Properties, EveryGroupingHasTheSameTotal) {
     const Evaluation evaluation = evaluate(deployment);
     const Phase& phase = evaluation.phases[random.coin() ? PhaseKind::prefill : PhaseKind::request];
     for (const Grouping by : every<Grouping>) {
-      const std::vector<Group> groups = group_by(by, phase.ledger, evaluation.program);
+      const std::vector<Group> groups = group_by(by, phase.ledger, evaluation.setup.stages[0]);
       const auto expect_same = [&](const auto& measure) {
         double sum = 0;
         for (const Group& group : groups) sum += measure(group.totals).value;
@@ -138,16 +138,17 @@ TEST(Properties, EveryGroupingHasTheSameTotal) {
   });
 }
 
-void expect_decode_equals_its_steps(const Deployment& deployment, const DecodeRun& run) {
+void expect_run_equals_its_steps(const Deployment& deployment, const Run& run) {
   const Program program = program_of(deployment);
-  const Phase whole = price_decode(program, run, deployment.machine, deployment.overlap);
+  const Phase whole = price_run(program, run, deployment.machine, deployment.overlap);
   Seconds time;
   Traffic compulsory;
   Traffic scheduled;
   Flops work;
   for (Count i = 0; i < run.steps; ++i) {
-    const Phase step = price_phase(program, decode_step(run.sequences, run.cached_tokens + i),
-                                   deployment.machine, deployment.overlap);
+    SequenceGroup group = run.first;
+    group.cached_tokens += i * run.stride;
+    const Phase step = price_phase(program, {{group}}, deployment.machine, deployment.overlap);
     time += step.floor.time;
     compulsory += step.totals.compulsory[Resource::memory];
     scheduled += step.totals.scheduled[Resource::memory];
@@ -161,13 +162,23 @@ void expect_decode_equals_its_steps(const Deployment& deployment, const DecodeRu
 
 TEST(Properties, DecodeEqualsTheSumOfItsSteps) {
   for_random_deployments(8, 60, [](const Deployment& deployment, Random& random) {
-    expect_decode_equals_its_steps(deployment,
-                                   {deployment.workload.batch, random.scale(12), random.scale(8)});
+    expect_run_equals_its_steps(deployment,
+                                {{deployment.workload.batch, 1, random.scale(12)}, random.scale(8)});
+  });
+}
+
+TEST(Properties, ChunksAndVerificationsEqualTheSumOfTheirSteps) {
+  for_random_deployments(11, 80, [](const Deployment& deployment, Random& random) {
+    const Count tokens = random.scale(10);
+    const Count cached = random.scale(12);
+    expect_run_equals_its_steps(deployment, {{random.scale(4), tokens, cached, 1, random.between(0, cached)},
+                                             random.scale(6),
+                                             random.coin() ? tokens : 1});
   });
 }
 
 TEST(Properties, DecodeStaysExactAcrossAWindowEdgeAndAChangeOfLimit) {
-  expect_decode_equals_its_steps(deploy("mistral-7b-v0.1", "h100-sxm"), {8, 4000, 200});
+  expect_run_equals_its_steps(deploy("mistral-7b-v0.1", "h100-sxm"), {{8, 1, 4000}, 200});
 
   const Deployment llama = deploy("llama-3.1-8b", "h100-sxm");
   const auto limit_at = [&](Count cached) {
@@ -176,7 +187,7 @@ TEST(Properties, DecodeStaysExactAcrossAWindowEdgeAndAChangeOfLimit) {
   };
   ASSERT_EQ(limit_at(10), Resource::compute);
   ASSERT_EQ(limit_at(309), Resource::memory);
-  expect_decode_equals_its_steps(llama, {512, 10, 300});
+  expect_run_equals_its_steps(llama, {{512, 1, 10}, 300});
 }
 
 }  // namespace

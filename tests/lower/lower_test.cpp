@@ -37,10 +37,10 @@ TEST(Sharding, KvHeadsAreCopiedOnceRanksOutnumberThem) {
 }
 
 TEST(Sharding, AnImpossibleSplitOffersThoseThatWork) {
-  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), 8)),
+  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), {8})),
               AllOf(HasSubstr("28 query heads"), HasSubstr("use --tp 1, 2 or 4")));
-  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), 7)), HasSubstr("4 KV heads"));
-  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), 28)), HasSubstr("feed-forward"));
+  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), {7})), HasSubstr("4 KV heads"));
+  EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), {28})), HasSubstr("feed-forward"));
 }
 
 /// Such as "bf16" or "converted to fp16".

@@ -2,6 +2,7 @@
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/machine/device_file.hpp"
 #include "tierline/machine/figures.hpp"
+#include "tierline/machine/topology.hpp"
 
 namespace tierline::test {
 namespace {

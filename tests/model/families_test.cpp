@@ -17,7 +17,7 @@ Program in_bf16(const Model& model, Count ranks = 1) {
   return program_of({.model = model,
                      .machine = device("h200"),
                      .weights = parse_weight_scheme("bf16"),
-                     .tensor_parallel = ranks});
+                     .parallel = {.tensor = ranks}});
 }
 
 Program preset(const char* name, Count ranks = 1) { return in_bf16(deploy(name, "h200").model, ranks); }
@@ -146,7 +146,7 @@ TEST(Sharding, ASplitThroughBlocksAddsNoPadding) {
 
 TEST(Caches, ThePoolOfAWindowedModelHoldsWholeSequences) {
   const Deployment gemma = deploy("gemma-3-27b", "h100-sxm", {1, 32'768, 1});
-  EXPECT_EQ(*kv_pool_tokens(evaluate(gemma).capacity) / 32'768, largest_batch(program_of(gemma), gemma));
+  EXPECT_EQ(*evaluate(gemma).capacity.kv_pool_tokens / 32'768, largest_batch(set_up(gemma), gemma));
 }
 
 TEST(Caches, T1T2T6) {
@@ -183,8 +183,9 @@ TEST(MixturesOfExperts, T23AllAreHeldAndT24SomeAreRead) {
 }
 
 TEST(MixturesOfExperts, OneLayerAlone) {
-  const Plan plan{
-      .numerics = numerics_on(device("h200")), .tensor_parallel = 2, .routing = parse_routing("balanced")};
+  const Plan plan{.numerics = numerics_on(device("h200")),
+                  .parallel = {.tensor = 2},
+                  .routing = parse_routing("balanced")};
   const SingleOperator op =
       lower_moe({.tokens = 4, .hidden = 1000, .intermediate = 600, .experts = 64, .top_k = 3}, plan);
   const Totals totals = totals_of(price(op.program, op.step, device("h200")));
@@ -229,8 +230,9 @@ TEST(PredictionLayers, MatchThePublishedCheckpoint) {
   EXPECT_EQ(parameter_count(lower_prediction(glm.model, {.numerics = plan_for(glm).numerics})),
             5'539'962'272 - 160);
   const Capacity capacity = evaluate(glm).capacity;
-  EXPECT_EQ(required(capacity), capacity.weights + capacity.prediction + capacity.kv + capacity.activations);
-  EXPECT_GT(capacity.prediction.value, 1'300'000'000);
+  EXPECT_EQ(required(capacity),
+            capacity.held.weights + capacity.held.prediction + capacity.held.kv + capacity.held.activations);
+  EXPECT_GT(capacity.held.prediction.value, 1'300'000'000);
 }
 
 }  // namespace

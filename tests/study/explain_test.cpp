@@ -28,33 +28,34 @@ TEST(Search, FindsTheFirstValueOrNone) {
 
 TEST(Capacity, ItemsAndHeadroom) {
   Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {32, 8191, 2});
-  deployment.headroom = 0.25;
+  deployment.headroom.share = 0.25;
   const Capacity capacity = evaluate(deployment).capacity;
-  EXPECT_EQ(capacity.weights.value, 16'060'522'496);
-  EXPECT_EQ(capacity.kv.value, 34'359'738'368);
-  EXPECT_EQ(capacity.activations.value, 369'098'752);  // a chunk of 8,192 tokens, not the whole prefill
+  EXPECT_EQ(capacity.held.weights.value, 16'060'522'496);
+  EXPECT_EQ(capacity.held.kv.value, 34'359'738'368);
+  EXPECT_EQ(capacity.held.activations.value, 369'098'752);  // a chunk of 8,192 tokens, not the whole prefill
   EXPECT_EQ(capacity.held_back.value, 21'235'499'008);
-  EXPECT_EQ(kv_pool_tokens(capacity), 360'693);  // (63,706,497,024 - 16,429,621,248) / 131,072
+  EXPECT_EQ(capacity.kv_pool_tokens, 360'693);  // (63,706,497,024 - 16,429,621,248) / 131,072
 }
 
 TEST(Capacity, EagerCodeDoesNotChunk) {
   Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {16, 8192, 2});
   EXPECT_TRUE(fits(evaluate(deployment).capacity));
   deployment.attention = AttentionKernel::naive;
-  EXPECT_GT(evaluate(deployment).capacity.activations.value, Count{128} << 30);  // scores and probabilities
+  EXPECT_GT(evaluate(deployment).capacity.held.activations.value,
+            Count{128} << 30);  // scores and probabilities
 }
 
 TEST(Capacity, TheLargestBatchAndInputFitAndOneMoreDoesNot) {
   Random random(9);
   const auto fits_with = [](Deployment deployment, Count Workload::* field, Count value) {
     deployment.workload.*field = value;
-    return fits(capacity_for(program_of(deployment), deployment.workload, deployment));
+    return fits(capacity_for(set_up(deployment), deployment, deployment.workload));
   };
   for (int trial = 0; trial < 60; ++trial) {
     const Deployment deployment = random_deployment(random);
-    const Program program = program_of(deployment);
-    for (const auto& [field, most] : {std::pair(&Workload::batch, largest_batch(program, deployment)),
-                                      std::pair(&Workload::input, longest_input(program, deployment))}) {
+    const auto setup = set_up(deployment);
+    for (const auto& [field, most] : {std::pair(&Workload::batch, largest_batch(setup, deployment)),
+                                      std::pair(&Workload::input, longest_input(setup, deployment))}) {
       if (!most) continue;
       EXPECT_TRUE(*most == 0 || fits_with(deployment, field, *most)) << trial;
       EXPECT_FALSE(fits_with(deployment, field, *most + 1)) << trial;
@@ -64,7 +65,7 @@ TEST(Capacity, TheLargestBatchAndInputFitAndOneMoreDoesNot) {
 
 TEST(TurningPoints, TheLimitDiffersOnTheirTwoSides) {
   const Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {1, 31, 2});
-  const auto points = find_turning_points(deployment, program_of(deployment));
+  const auto points = find_turning_points(deployment, set_up(deployment));
   // A sequence adds 15,026,094,080 FLOP, 15.187 us; and 4,715,520 B, 1.408 us, to the weights' 4,480.55 us.
   const TurningPoint& first = points.front();
   EXPECT_EQ(first.kind, TurningPoint::Kind::new_limit);

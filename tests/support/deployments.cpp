@@ -87,7 +87,7 @@ Deployment deploy(std::string_view preset, std::string_view device_id, Workload 
   return {.model = load_preset(preset),
           .machine = device(device_id),
           .workload = workload,
-          .tensor_parallel = ranks};
+          .parallel = {.tensor = ranks}};
 }
 
 Deployment random_deployment(Random& random) {
@@ -99,7 +99,7 @@ Deployment random_deployment(Random& random) {
                         .fusion = random.pick(every<Fusion>),
                         .attention = random.pick(every<AttentionKernel>),
                         .overlap = random.pick(every<Overlap>)};
-  deployment.tensor_parallel = random.pick(tensor_parallel_degrees(deployment.model));
+  deployment.parallel.tensor = random.pick(tensor_parallel_degrees(deployment.model));
   return deployment;
 }
 

@@ -13,8 +13,14 @@ std::string Arguments::text(const std::string& name) const {
   return values.empty() ? "" : values.back();
 }
 
-std::optional<Count> Arguments::count(const std::string& name, Count most) const {
-  return parsed(name, [&](std::string_view typed) { return parse_count(typed, 1, most); });
+std::optional<Count> Arguments::count(const std::string& name, Count most, Count least) const {
+  return parsed(name, [&](std::string_view typed) { return parse_count(typed, least, most); });
+}
+
+std::optional<bool> Arguments::is_on(const std::string& name) const {
+  return parsed(name, [](std::string_view typed) {
+    return require_name(typed, make_names("off", "on"), "value") == 1;
+  });
 }
 
 }  // namespace tierline::cli

@@ -21,6 +21,7 @@ struct Parameter {
   std::string placeholder;
   std::string help;
   Arity arity = Arity::optional;
+  std::string group;  ///< its heading in the help, for a command with many flags
 };
 
 /// What the user typed for each parameter. Reading a value throws an InputError that names its flag.
@@ -39,8 +40,10 @@ class Arguments {
     return has(name) ? std::optional(within(name, read)) : std::nullopt;
   }
 
-  /// From 1 to `most`.
-  [[nodiscard]] std::optional<Count> count(const std::string& name, Count most) const;
+  [[nodiscard]] std::optional<Count> count(const std::string& name, Count most, Count least = 1) const;
+
+  /// "on" or "off".
+  [[nodiscard]] std::optional<bool> is_on(const std::string& name) const;
 
   template <class Enum>
   [[nodiscard]] std::optional<Enum> choice(const std::string& name) const {

@@ -7,6 +7,7 @@
 namespace tierline::cli {
 
 Command explain_command();
+Command fit_command();
 Command model_command();
 Command devices_command();
 /// `op`, then the commands under it.

@@ -8,6 +8,7 @@
 #include "tierline/core/limits.hpp"
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/machine/topology.hpp"
 #include "tierline/report/operator_report.hpp"
 
 namespace tierline::cli {
@@ -103,14 +104,16 @@ SingleOperator read_attention_operator(const Reader& read) {
 SingleOperator read_moe(const Reader& read) {
   const MoeShape shape{read.count("--tokens"), read.count("--hidden"), read.count("--intermediate"),
                        read.count("--experts", 1, limits::devices), read.count("--top-k")};
+  const Count split = read.count("--tp", 1, limits::devices);
+  const Count parts = read.count("--ep", 1, limits::devices / split);
   const Plan plan{.numerics = read.question.numerics,
-                  .tensor_parallel = read.count("--tp", 1, limits::devices),
+                  .parallel = {.tensor = split * parts, .expert = parts},
                   .routing = read_routing(read.arguments)};
   read.record("--routing", name_of(plan.routing));
   read.question.description = fmt::format(
       "{} through {} of {} experts, {} x {} ({}){}", count_of(shape.tokens, "token"), shape.top_k,
       shape.experts, display(shape.hidden), display(shape.intermediate), plan.numerics.storage.weights.name,
-      plan.tensor_parallel > 1 ? fmt::format(", one of {} ranks,", plan.tensor_parallel) : "");
+      split * parts > 1 ? fmt::format(", the busiest of {} ranks,", split * parts) : "");
   return lower_moe(shape, plan);
 }
 
@@ -151,7 +154,7 @@ std::vector<Parameter> matrix_flags(const std::vector<Parameter>& more = {}) {
 }
 
 Command op_command(const std::string& name, std::string summary, std::vector<Parameter> parameters,
-                   const std::string& example, SingleOperator (*read)(const Reader&)) {
+                   const std::string& example, const std::function<SingleOperator(const Reader&)>& read) {
   parameters.insert(parameters.end(),
                     {device_flag(), set_flag(), overlap_flag(), by_flag(Grouping::tensor), tier_flag()});
   const auto run = [name, read](const Arguments& arguments) {
@@ -175,9 +178,36 @@ Command op_command(const std::string& name, std::string summary, std::vector<Par
           run};
 }
 
+Command collective_command(Collective::Kind kind, std::string summary, const char* bytes_help) {
+  std::vector<Parameter> flags{required("--ranks", "Devices that take part"),
+                               {"--bytes", "SIZE", bytes_help, Parameter::Arity::required}};
+  for (const Parameter& flag : interconnect_flags()) flags.push_back(flag);
+  const auto read_collective = [kind](const Reader& read) {
+    const Count ranks = read.arguments.count("--ranks", limits::devices, 2).value_or(2);
+    // Benchmarks of collectives give plain numbers of bytes.
+    const Bytes size = within("--bytes", [&] {
+      const std::string text = read.arguments.text("--bytes");
+      return text.find_first_of("bB") == std::string::npos ? Bytes{parse_count(text, 1, max_count)}
+                                                           : parse_size(text);
+    });
+    const Topology& topology = read.question.machine.topology;
+    read.record("--ranks", ranks);
+    read.record("--bytes", size);
+    read.record("--devices-per-host", topology.devices_per_host);
+    read.record("--topology", topology_name(read.question.machine));
+    read.record("--host-staging", topology.host_staging);
+    read.question.description = fmt::format("{} of {} over {} ranks", capitalized(std::string(name_of(kind))),
+                                            display(size), display(ranks));
+    return lower_collective({kind, ranks}, size);
+  };
+  return op_command(std::string(name_of(kind)), std::move(summary), flags, "--ranks 8 --bytes 64MiB",
+                    read_collective);
+}
+
 }  // namespace
 
 std::vector<Command> op_commands() {
+  using enum Collective::Kind;
   return {
       {.name = "op",
        .summary = "What one operator costs",
@@ -206,13 +236,17 @@ std::vector<Command> op_commands() {
                   splits_flag()},
                  "--batch 32 --queries 1 --context 8k --heads 32 --kv-heads 8 --head-dim 128",
                  read_attention_operator),
-      op_command(
-          "moe", "One layer's routed experts",
-          {required("--tokens", "Tokens in the step"), required("--hidden", "Width of a token"),
-           required("--intermediate", "Width of a gated expert"),
-           required("--experts", "Experts in the layer"), required("--top-k", "Experts for each token"),
-           weights_flag("bf16"), tp_flag(), routing_flag()},
-          "--tokens 32 --hidden 2048 --intermediate 768 --experts 128 --top-k 8", read_moe),
+      op_command("moe", "One layer's routed experts",
+                 {required("--tokens", "Tokens in the step"),
+                  required("--hidden", "Width of a token"),
+                  required("--intermediate", "Width of a gated expert"),
+                  required("--experts", "Experts in the layer"),
+                  required("--top-k", "Experts for each token"),
+                  weights_flag("bf16"),
+                  {"--tp", "N", "Ranks that each expert is split over (default: 1)"},
+                  {"--ep", "N", "Groups of such ranks, with different experts (default: 1)"},
+                  routing_flag()},
+                 "--tokens 32 --hidden 2048 --intermediate 768 --experts 128 --top-k 8", read_moe),
       op_command("elementwise", "Element-wise operators, alone or in a chain",
                  matrix_flags({{"--inputs", "N", "Tensors that the first one reads (default: 2)"},
                                {"--chain", "N", "Operators, each feeding the next (default: 1)"},
@@ -225,6 +259,11 @@ std::vector<Command> op_commands() {
       op_command("transpose", "A copy into the other layout",
                  matrix_flags({{"--tile", "N", "Side of a tile; 1 is the naive kernel (default: 32)"}}),
                  "--rows 4096 --cols 4096 --weights fp32 --tile 1 --tier l2", read_transpose),
+      collective_command(all_reduce, "A sum over ranks, left on each", "The buffer on each rank"),
+      collective_command(all_gather, "Each rank's part, joined on all", "The joined buffer"),
+      collective_command(reduce_scatter, "A sum over ranks, a part left on each", "The whole buffer"),
+      collective_command(all_to_all, "A part from each rank to each other",
+                         "All the parts that one rank has"),
   };
 }
 

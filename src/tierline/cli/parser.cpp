@@ -47,6 +47,7 @@ void declare(CLI::App& app, const Parameter& parameter) {
       app.add_option(parameter.name)->description(parameter.help + (needs_note ? " (required)" : ""));
   // A later flag wins over an earlier one, so that a line of advice can be pasted at the end.
   option->type_name(parameter.placeholder)->required(is_required(parameter));
+  if (!parameter.group.empty()) option->group(parameter.group);
   option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   if (parameter.arity == Arity::one_or_more) option->expected(-1)->allow_extra_args();
 }

@@ -60,7 +60,7 @@ int answer(const Invocation& invocation, const Console& console) {
 }  // namespace
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands{explain_command(), model_command(), devices_command()};
+  std::vector<Command> commands{explain_command(), fit_command(), model_command(), devices_command()};
   for (Command& command : op_commands()) commands.push_back(std::move(command));
   commands.push_back(audit_command());
   for (Command& command : commands) {

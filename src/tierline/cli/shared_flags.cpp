@@ -7,6 +7,31 @@
 #include "tierline/machine/device_file.hpp"
 
 namespace tierline::cli {
+namespace {
+
+void read_topology(const Arguments& arguments, Machine& machine) {
+  const std::size_t choice = within("--topology", [&] {
+    return require_name(arguments.text("--topology"), make_names("switch", "mesh", "ring", "pcie"),
+                        "topology");
+  });
+  if (choice == every<Fabric>.size()) {
+    override_figure(machine, "link.domain=1", "--topology");
+  } else if (value_of(machine.topology.domain) > 1) {
+    machine.topology.fabric = every<Fabric>[choice];
+  } else {
+    throw InputError(fmt::format("--topology: {} has no scale-up link", machine.name),
+                     "give it one with --set link.bandwidth=RATE --set link.domain=N");
+  }
+}
+
+}  // namespace
+
+std::vector<Parameter> interconnect_flags() {
+  return {{"--devices-per-host", "N", "More ranks than this span hosts (default: 8)"},
+          {"--network", "RATE", "Between hosts, a device (default: usual for its class)"},
+          {"--topology", "WIRING", "In a host: switch, mesh, ring or pcie (default: the device's)"},
+          {"--host-staging", "on|off", "Copies between devices pass through host memory (default: off)"}};
+}
 
 Parameter device_flag() {
   return {"--device", "DEVICE", "An id from `tierline devices`, or a device file",
@@ -23,9 +48,17 @@ Machine read_machine(const Arguments& arguments, const std::string& reference) {
   for (const std::string& assignment : arguments.all("--set")) override_figure(machine, assignment, "--set");
   if (arguments.has("--set")) machine.name += " (modified)";
   for (const auto& [flag, key] :
-       {std::pair{"--network", "network.bandwidth="}, std::pair{"--devices-per-host", "devices_per_host="}}) {
-    if (arguments.has(flag)) override_figure(machine, key + arguments.text(flag), flag);
+       {std::pair{"--network", "network.bandwidth="}, std::pair{"--devices-per-host", "devices_per_host="},
+        std::pair{"--host-bandwidth", "host.bandwidth="}, std::pair{"--host-memory", "host.capacity="}}) {
+    if (!arguments.has(flag)) continue;
+    if (std::string_view(key).starts_with("host.") && has_unified_memory(machine)) {
+      throw InputError(fmt::format("{}: {} shares one memory with its host", flag, machine.name),
+                       "change that with --set memory.capacity=SIZE or --set memory.bandwidth=RATE");
+    }
+    override_figure(machine, key + arguments.text(flag), flag);
   }
+  if (arguments.has("--topology")) read_topology(arguments, machine);
+  machine.topology.host_staging = arguments.is_on("--host-staging").value_or(machine.topology.host_staging);
   within("--set", [&] { require_complete(machine); });
   return machine;
 }

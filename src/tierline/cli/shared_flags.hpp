@@ -6,8 +6,11 @@
 /// Flags that several commands take, each beside the function that reads it.
 namespace tierline::cli {
 
+inline constexpr const char* model_help = "A preset, a config.json, a checkpoint folder, a GGUF or a Hub id";
+
 Parameter device_flag();
 Parameter set_flag();
+std::vector<Parameter> interconnect_flags();
 /// The device that `reference` names, with the user's overrides.
 Machine read_machine(const Arguments& arguments, const std::string& reference);
 

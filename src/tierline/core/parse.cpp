@@ -159,4 +159,10 @@ double parse_share(std::string_view text) {
   return percent->real() / 100;
 }
 
+double parse_fraction(std::string_view text) {
+  const auto percent = parse_scaled(text, {{"%", 1}, {"", 100}});
+  if (!percent || percent->real() > 100) refuse(text, "a share from 0 to 1", "0.9 or 90%");
+  return percent->real() / 100;
+}
+
 }  // namespace tierline

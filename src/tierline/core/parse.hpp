@@ -22,6 +22,8 @@ FlopRate parse_flop_rate(std::string_view text);
 Count parse_picoseconds(std::string_view text);
 /// "0.2" or "20%", from 0 to under 1.
 double parse_share(std::string_view text);
+/// The same, with 1 and 100% allowed.
+double parse_fraction(std::string_view text);
 
 /// Returns `value` if it is from `least` to `most`.
 Count require_range(Count value, Count least, Count most);

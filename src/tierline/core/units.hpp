@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <compare>
 
 #include "tierline/core/integer.hpp"
@@ -49,6 +50,10 @@ using TokenRate = Quantity<struct TokenRateUnit>;
 using Intensity = Quantity<struct IntensityUnit>;
 
 constexpr Traffic as_traffic(Bytes size) { return {static_cast<double>(size.value)}; }
+/// To the nearest byte, for a factor that is not negative.
+inline Bytes scaled(Bytes size, double factor) {
+  return {narrow(static_cast<WideCount>(std::round(as_traffic(size).value * factor)))};
+}
 constexpr Seconds operator/(Traffic bytes, ByteRate rate) { return {bytes.value / rate.value}; }
 constexpr Seconds operator/(Flops work, FlopRate rate) { return {work.value / rate.value}; }
 constexpr FlopRate operator/(Flops work, Seconds time) { return {work.value / time.value}; }

@@ -19,6 +19,7 @@ inline Document as_document(const EmbeddedFile& file) {
 
 std::span<const EmbeddedFile> embedded_devices();
 std::span<const EmbeddedFile> embedded_device_families();
+std::span<const EmbeddedFile> embedded_engines();
 std::span<const EmbeddedFile> embedded_presets();
 
 }  // namespace tierline

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
+#include "tierline/machine/topology.hpp"
 
 namespace tierline {
 namespace {
@@ -25,11 +26,8 @@ Seconds matrix_time(const Totals& totals, const Machine& machine) {
 }
 
 /// A link carries both directions at once; a memory shares its rate between them.
-Seconds traffic_time(const Totals& totals, const Machine& machine, Resource resource) {
-  const auto rate = rate_for(totals, machine, resource);
+Seconds traffic_time(Traffic both, Traffic written, Resource resource, std::optional<ByteRate> rate) {
   if (!rate) return {};
-  const Traffic both = totals.compulsory[resource];
-  const Traffic written = totals.written[resource];
   return (is_link(resource) ? std::max(written, both - written) : both) / *rate;
 }
 
@@ -37,12 +35,31 @@ Resource largest(const EnumMap<Resource, Seconds>& times) {
   return static_cast<Resource>(std::ranges::max_element(times.values) - times.values.begin());
 }
 
+/// The slowest of what the device waits for, after the slowest of all the rest.
+EnumMap<Resource, Seconds> in_turns(const Totals& totals, const Machine& machine, const Floor& floor) {
+  EnumMap<Resource, Seconds> waiting;
+  EnumMap<Resource, Seconds> working = floor.by_resource;
+  for (const Resource resource : {Resource::host_link, Resource::host}) {
+    const auto rate = rate_for(totals, machine, resource);
+    const Traffic stalled = totals.stalled[resource];
+    const Traffic written = totals.stalled_written[resource];
+    waiting[resource] = traffic_time(stalled, written, resource, rate);
+    working[resource] = traffic_time(totals.compulsory[resource] - stalled,
+                                     totals.written[resource] - written, resource, rate);
+  }
+  EnumMap<Resource, Seconds> turns;
+  for (const auto& times : {waiting, working}) turns[largest(times)] += times[largest(times)];
+  return turns;
+}
+
 }  // namespace
 
 Floor floor_of(const Totals& totals, const Machine& machine, Overlap overlap) {
   Floor floor{.matrix_time = matrix_time(totals, machine)};
-  for (const Resource resource : every<Resource>)
-    floor.by_resource[resource] = traffic_time(totals, machine, resource);
+  for (const Resource resource : every<Resource>) {
+    floor.by_resource[resource] = traffic_time(totals.compulsory[resource], totals.written[resource],
+                                               resource, rate_for(totals, machine, resource));
+  }
   // Vector units work beside the matrix units.
   const auto vector_peak = peak(machine, Precision::fp32);
   floor.by_resource[Resource::compute] =
@@ -54,6 +71,9 @@ Floor floor_of(const Totals& totals, const Machine& machine, Overlap overlap) {
       floor.charged_to[resource] = floor.by_resource[resource];
       floor.time += floor.by_resource[resource];
     }
+  } else if (totals.stalled[Resource::host].value > 0) {
+    floor.charged_to = in_turns(totals, machine, floor);
+    for (const Seconds turn : floor.charged_to.values) floor.time += turn;
   }
   const Resource slowest = largest(floor.by_resource);
   if (floor.by_resource[slowest] > floor.time) {
@@ -71,8 +91,9 @@ double reachable_share_of_peak(const Floor& floor) {
 }
 
 std::optional<ByteRate> rate_for(const Totals& totals, const Machine& machine, Resource resource) {
-  return resource == Resource::link ? link_bandwidth(machine, totals.ranks_on_link)
-                                    : bandwidth(machine, resource);
+  if (resource == Resource::link) return link_bandwidth(machine, totals.peers.on_link);
+  const auto rate = bandwidth(machine, resource);
+  return rate && resource == Resource::host ? *rate / static_cast<double>(totals.peers.on_host) : rate;
 }
 
 std::optional<FlopRate> peak_for(const Totals& totals, const Machine& machine) {

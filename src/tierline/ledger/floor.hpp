@@ -8,7 +8,7 @@
 namespace tierline {
 
 enum class Overlap : std::uint8_t {
-  full,  ///< the slowest resource decides: a true bound
+  full,  ///< the slowest resource decides, plus what the device must wait for: a true bound
   none,  ///< compute, main memory, links and host take turns: a scenario
 };
 constexpr auto names_of(Overlap /*tag*/) { return make_names("full", "none"); }

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "tierline/ledger/links.hpp"
 #include "tierline/ledger/reuse.hpp"
 #include "tierline/ledger/work.hpp"
 
@@ -45,7 +46,7 @@ struct Footprint {
 Footprint footprint_of(const Tensor& tensor, const Operand& operand, OperatorId op, const Step& step) {
   double rows = evaluate(operand.rows, step);
   // A gather of more rows than there are repeats some.
-  if (tensor.rows.axis == Axis::fixed || operand.rows.factor > tensor.rows.factor)
+  if (tensor.rows.axis == Axis::fixed || operand.rows.axis == Axis::routed)
     rows = std::min(rows, evaluate(tensor.rows, step));
   const Traffic touched = traffic_of(tensor, rows * experts_read(tensor, step));
   // A state is read before its own operator rewrites it.
@@ -74,6 +75,12 @@ Traffic scheduled_traffic(const Tensor& tensor, const Operand& operand, Traffic 
   return operand.direction == Direction::write ? touched * crossings.writes : touched;
 }
 
+bool runs_on_host(const Operator& op, const Step& step) {
+  if (op.processor != Processor::host_if_few_tokens) return op.processor == Processor::host;
+  const Extent& rows = op.operands.back().rows.axis == Axis::outputs ? per_output : per_token;
+  return evaluate(rows, step) < least_tokens_for_device;
+}
+
 /// Writes the rows of one operator.
 struct OperatorPricing {
   const Program& program;
@@ -81,11 +88,14 @@ struct OperatorPricing {
   OperatorId id;
   const Operator& op;
   double repeats;
+  bool on_host;
   Ledger& ledger;
 
-  void add_row(TensorId tensor, Resource boundary, Direction direction, Traffic compulsory,
-               Traffic scheduled) const {
-    ledger.traffic.push_back({id, tensor, boundary, direction, compulsory * repeats, scheduled * repeats});
+  [[nodiscard]] double device_repeats() const { return on_host ? 0 : repeats; }
+
+  void add_row(TensorId tensor, Resource boundary, Direction direction, Traffic bytes,
+               bool stalls = false) const {
+    ledger.traffic.push_back({id, tensor, boundary, direction, bytes, bytes, stalls});
   }
 
   [[nodiscard]] Traffic size_of(const Operand& operand) const {
@@ -111,44 +121,76 @@ struct OperatorPricing {
           compulsory = {};
           if (boundary.cache.value > 0) scheduled = scheduled - bytes.touched;
         }
-        add_row(operand.tensor, boundary.resource, operand.direction, compulsory, scheduled);
+        // What comes from the host can go straight to the caches.
+        if (boundary.resource == Resource::memory && route != Route::shared)
+          compulsory = compulsory - (bytes.lasting * tensor.host_share);
+        ledger.traffic.push_back({id, operand.tensor, boundary.resource, operand.direction,
+                                  compulsory * device_repeats(), scheduled * device_repeats()});
       }
     }
   }
 
-  /// A ring over n members sends (n - 1) / n of the buffer, and an all-reduce goes round twice. Each outer
-  /// level works on the share that the level inside leaves to one rank.
-  void add_collective_rows(const Collective& collective, const Machine& machine) const {
-    const RankLayout layout = lay_out_ranks(machine, collective.ranks);
-    ledger.ranks_on_link = std::max(ledger.ranks_on_link, layout.on_link);
-    const Operand& result = op.operands.back();
-    const double rounds = collective.kind == Collective::Kind::all_reduce ? 2 : 1;
-    Traffic share = size_of(result);
-    for (const auto& [link, members] :
-         {std::pair{Resource::link, layout.on_link}, std::pair{Resource::host_link, layout.groups_in_host},
-          std::pair{Resource::network, layout.hosts}}) {
-      if (members == 1) continue;
-      share = share / static_cast<double>(members);
-      const Traffic sent = share * (rounds * static_cast<double>(members - 1));
-      add_row(result.tensor, link, Direction::write, sent, sent);
-    }
+  template <class Transfer>
+  void add_link_rows(const Transfer& transfer, const Machine& machine) const {
+    const Operand whole =
+        std::ranges::max(op.operands, {}, [&](const Operand& each) { return size_of(each).value; });
+    const Journey journey = journey_of(transfer, size_of(whole), machine);
+    ledger.peers.on_link = std::max(ledger.peers.on_link, journey.ranks_on_link);
+    for (const auto& [resource, bytes] : journey.legs)
+      add_row(op.operands.back().tensor, resource, Direction::write, bytes * repeats);
   }
 
-  /// A device without a host link shares the host's memory, and copies nothing.
-  void add_host_rows(const Machine& machine) const {
-    if (!machine.tiers[Resource::host_link]) return;
+  /// `host_passes` is how often the host's memory sees each byte.
+  void add_copy_rows(TensorId tensor, Direction direction, Traffic bytes, double host_passes = 1,
+                     bool stalls = false) const {
+    add_row(tensor, Resource::host_link, direction, bytes, stalls);
+    add_row(tensor, Resource::host, direction, bytes * host_passes, stalls);
+  }
+
+  void add_host_copy_rows() const {
     const Operand& operand = op.operands.front();
-    const Direction direction = operand.direction == Direction::write ? Direction::read : Direction::write;
-    const Traffic size = size_of(operand);
-    for (const Resource boundary : {Resource::host_link, Resource::host}) {
-      add_row(operand.tensor, boundary, direction, size, size);
-    }
+    add_copy_rows(operand.tensor, operand.direction == Direction::write ? Direction::read : Direction::write,
+                  size_of(operand) * repeats);
+  }
+
+  /// What the host keeps is used there, or copied each time that the device uses it. Pageable memory is first
+  /// read, and written to a pinned buffer.
+  void add_offload_rows(const Operand& operand) const {
+    const Tensor& tensor = program.tensors[operand.tensor];
+    const Traffic bytes = footprint_of(tensor, operand, id, step).lasting * tensor.host_share;
+    add_copy_rows(operand.tensor, operand.direction, bytes * device_repeats(), program.host.pinned ? 1 : 3,
+                  !program.host.prefetched);
+    if (op.processor != Processor::device)
+      add_row(operand.tensor, Resource::host, operand.direction, bytes * (repeats - device_repeats()), true);
+  }
+
+  /// The stream enters a run of layers once, however many they are.
+  void add_handover_rows(const Operand& operand) const {
+    const Tensor& tensor = program.tensors[operand.tensor];
+    const bool changes = runs_on_host(program.operators[tensor.producer.value_or(id)], step) != on_host;
+    const double times = tensor.block == op.block ? repeats : std::min(repeats, 1.0);
+    add_copy_rows(operand.tensor, op.processor == Processor::device ? Direction::read : Direction::write,
+                  size_of(operand) * (changes ? times : 0), 1, true);
   }
 
   void add_work_row() const {
     const WorkRow once = work_of(program, op, step);
+    const double times = device_repeats();
     ledger.work.push_back(
-        {id, once.precision, once.matrix * repeats, once.scheduled_matrix * repeats, once.vector * repeats});
+        {id, once.precision, once.matrix * times, once.scheduled_matrix * times, once.vector * times});
+  }
+
+  void add_rows(std::span<const Boundary> boundaries, const Machine& machine) const {
+    add_memory_rows(boundaries);
+    add_work_row();
+    for (const Operand& operand : op.operands) {
+      if (program.tensors[operand.tensor].host_share > 0) add_offload_rows(operand);
+      if (operand.may_change_processor) add_handover_rows(operand);
+    }
+    if (const auto* collective = std::get_if<Collective>(&op.operation)) add_link_rows(*collective, machine);
+    const auto* copy = std::get_if<StageCopy>(&op.operation);
+    if (copy != nullptr && op.operands.front().direction == Direction::read) add_link_rows(*copy, machine);
+    if (std::holds_alternative<HostCopy>(op.operation) && !has_unified_memory(machine)) add_host_copy_rows();
   }
 };
 
@@ -157,19 +199,15 @@ struct OperatorPricing {
 Ledger price(const Program& program, const Step& step, const Machine& machine) {
   const std::vector<Boundary> boundaries = boundaries_of(machine, program.is_eager);
   constexpr std::size_t usual_operands = 3;
-  Ledger ledger;
+  Ledger ledger{.peers = {.on_host = program.host.sharers}};
   ledger.traffic.reserve(program.operators.size() * usual_operands * boundaries.size());
   ledger.work.reserve(program.operators.size());
   for (OperatorId id = 0; id < program.operators.size(); ++id) {
     const Operator& op = program.operators[id];
     // An operator with no rows to make, such as the head in the middle of a prompt, does not run.
     const Count repeats = evaluate(op.operands.back().rows, step) > 0 ? program.blocks[op.block].repeats : 0;
-    const OperatorPricing pricing{program, step, id, op, static_cast<double>(repeats), ledger};
-    pricing.add_memory_rows(boundaries);
-    pricing.add_work_row();
-    if (const auto* collective = std::get_if<Collective>(&op.operation))
-      pricing.add_collective_rows(*collective, machine);
-    if (std::holds_alternative<HostCopy>(op.operation)) pricing.add_host_rows(machine);
+    OperatorPricing{program, step, id, op, static_cast<double>(repeats), runs_on_host(op, step), ledger}
+        .add_rows(boundaries, machine);
   }
   return ledger;
 }
@@ -189,6 +227,20 @@ void accumulate(Ledger& sum, const Ledger& term, Weight weight) {
     sum.work[i].scheduled_matrix += term.work[i].scheduled_matrix * weight;
     sum.work[i].vector += term.work[i].vector * weight;
   }
+}
+
+Ledger joined(Ledger first, const Ledger& second, const Program& program) {
+  const auto operators = static_cast<OperatorId>(program.operators.size());
+  for (TrafficRow row : second.traffic) {
+    row.op += operators;
+    row.tensor += static_cast<TensorId>(program.tensors.size());
+    first.traffic.push_back(row);
+  }
+  for (WorkRow row : second.work) {
+    row.op += operators;
+    first.work.push_back(row);
+  }
+  return first;
 }
 
 }  // namespace tierline

@@ -13,8 +13,9 @@ struct TrafficRow {
   TensorId tensor = 0;
   Resource boundary = Resource::memory;
   Direction direction = Direction::read;
-  Traffic compulsory;  ///< no schedule of these kernels moves less
-  Traffic scheduled;   ///< what the operator's schedule moves, if each kernel starts with cold caches
+  Traffic compulsory;   ///< no schedule of these kernels moves less
+  Traffic scheduled;    ///< what the operator's schedule moves, if each kernel starts with cold caches
+  bool stalls = false;  ///< the device waits while it moves
 };
 
 /// The arithmetic of one operator, over all its repeats.
@@ -26,12 +27,18 @@ struct WorkRow {
   Flops vector;
 };
 
+/// The devices that a tier's rate is spread over, this one included.
+struct Peers {
+  Count on_link = 1;
+  Count on_host = 1;
+};
+
 /// Bytes and arithmetic of a step on one device; no times. Which rows there are depends on the program and
 /// the machine, never on the step.
 struct Ledger {
   std::vector<TrafficRow> traffic;
   std::vector<WorkRow> work;
-  Count ranks_on_link = 1;  ///< the devices that its scale-up traffic is spread over, itself included
+  Peers peers;
 };
 
 Ledger price(const Program& program, const Step& step, const Machine& machine);
@@ -49,5 +56,8 @@ struct Weight {
 
 /// Adds `weight` times `term`, a ledger of the same program and machine, to `sum`, which may be empty.
 void accumulate(Ledger& sum, const Ledger& term, Weight weight);
+
+/// The ledger of two joined programs, the first of which is `program`.
+Ledger joined(Ledger first, const Ledger& second, const Program& program);
 
 }  // namespace tierline

@@ -37,7 +37,7 @@ Count next_window_edge(const Program& program, Count cached) {
   return edge;
 }
 
-/// Cached lengths from `first` to `last`, both included.
+/// The steps of a run from `first` to `last`, both included.
 struct Span {
   Count first = 0;
   Count last = 0;
@@ -61,14 +61,17 @@ void accumulate(Phase& sum, const Phase& term, Weight weight) {
 // Between window edges every row and time is a convex function of the cached length: a line, or the larger of
 // several. A convex function that meets its chord at one inner point is that chord, and sums like a
 // trapezoid. Any other span is halved.
-Phase price_decode(const Program& program, const DecodeRun& run, const Machine& machine, Overlap overlap) {
-  const auto step_at = [&](Count cached) {
-    return price_phase(program, decode_step(run.sequences, cached), machine, overlap);
+Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
+  const auto cached_at = [&](Count step) { return run.first.cached_tokens + (step * run.stride); };
+  const auto step_at = [&](Count step) {
+    SequenceGroup group = run.first;
+    group.cached_tokens = cached_at(step);
+    return price_phase(program, {{group}}, machine, overlap);
   };
   std::vector<Span> pending;
-  const Count end = run.cached_tokens + run.steps;
-  for (Count first = run.cached_tokens; first < end; first = pending.back().last + 1) {
-    pending.push_back({first, std::min(next_window_edge(program, first), end) - 1});
+  for (Count first = 0; first < run.steps; first = pending.back().last + 1) {
+    const Count to_edge = next_window_edge(program, cached_at(first)) - cached_at(first);
+    pending.push_back({first, first + std::min(ceil_div(to_edge, run.stride), run.steps - first) - 1});
   }
 
   Phase sum;
@@ -78,7 +81,7 @@ Phase price_decode(const Program& program, const DecodeRun& run, const Machine& 
     const Count length = span.last - span.first;
     const Count middle = span.first + (length / 2);
     const Phase first = step_at(span.first);
-    const Phase last = step_at(span.last);
+    const Phase last = length == 0 ? first : step_at(span.last);
     if (length < 2 || is_straight(first, step_at(middle), last,
                                   static_cast<double>(middle - span.first) / static_cast<double>(length))) {
       const Weight half_of_steps{.times = static_cast<double>(length + 1), .over = 2};
@@ -88,6 +91,35 @@ Phase price_decode(const Program& program, const DecodeRun& run, const Machine& 
       pending.push_back({span.first, middle});
       pending.push_back({middle + 1, span.last});
     }
+  }
+  return sum;
+}
+
+Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Count chunk,
+                      const Machine& machine, Overlap overlap) {
+  const Count batch = prompts.sequences;
+  const Count whole = (prompts.new_tokens - 1) / chunk;
+  const Count end = prompts.new_tokens - (whole * chunk);
+  const auto part = [&](Count sequences, Count tokens, Count done, Count outputs) {
+    return SequenceGroup{sequences,
+                         tokens,
+                         prompts.cached_tokens + done,
+                         outputs,
+                         prompts.shared_tokens,
+                         prompts.elsewhere * sequences / batch};
+  };
+  Phase sum;
+  if (whole > 0) {
+    accumulate(sum, price_run(program, {part(1, chunk, 0, 0), whole, chunk}, machine, overlap),
+               {static_cast<double>(batch)});
+  }
+  const Count steps = ceil_div(batch * end, chunk);
+  const Count fuller = batch % steps;
+  for (const auto& [sequences, times] :
+       {std::pair(batch / steps, steps - fuller), std::pair((batch / steps) + 1, fuller)}) {
+    if (times == 0) continue;
+    const Step step{{part(sequences, end, whole * chunk, prompts.outputs)}};
+    accumulate(sum, price_phase(program, step, machine, overlap), {static_cast<double>(times)});
   }
   return sum;
 }

@@ -17,14 +17,19 @@ Phase price_phase(const Program& program, const Step& step, const Machine& machi
 /// Adds `weight` times `term` to `sum`, which may be empty.
 void accumulate(Phase& sum, const Phase& term, Weight weight);
 
-/// A batch that generates one token a step.
-struct DecodeRun {
-  Count sequences = 1;
-  Count cached_tokens = 0;  ///< before the first step
+/// Steps that differ only in their cached tokens, which grow by `stride` from each to the next.
+struct Run {
+  SequenceGroup first;
   Count steps = 1;
+  Count stride = 1;
 };
 
 /// The exact sum of the run's steps. It prices a few of them for each change of limit or edge of a window.
-Phase price_decode(const Program& program, const DecodeRun& run, const Machine& machine, Overlap overlap);
+Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap);
+
+/// The new tokens of `prompts`, `chunk` at a time. Each prompt is cut into whole chunks, and the ends of the
+/// prompts are spread over as few steps as an engine that fills every step would need.
+Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Count chunk,
+                      const Machine& machine, Overlap overlap);
 
 }  // namespace tierline

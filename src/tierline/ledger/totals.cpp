@@ -10,6 +10,9 @@ void add(Totals& totals, const TrafficRow& row) {
   totals.compulsory[row.boundary] += row.compulsory;
   totals.scheduled[row.boundary] += row.scheduled;
   if (row.direction == Direction::write) totals.written[row.boundary] += row.compulsory;
+  if (!row.stalls) return;
+  totals.stalled[row.boundary] += row.compulsory;
+  if (row.direction == Direction::write) totals.stalled_written[row.boundary] += row.compulsory;
 }
 
 void add(Totals& totals, const WorkRow& row) {
@@ -30,7 +33,7 @@ std::string_view group_name(Grouping grouping, const TrafficRow& row, const Prog
 }  // namespace
 
 Totals totals_of(const Ledger& ledger) {
-  Totals totals{.ranks_on_link = ledger.ranks_on_link};
+  Totals totals{.peers = ledger.peers};
   for (const TrafficRow& row : ledger.traffic) add(totals, row);
   for (const WorkRow& row : ledger.work) add(totals, row);
   return totals;
@@ -49,7 +52,7 @@ std::vector<Group> group_by(Grouping grouping, const Ledger& ledger, const Progr
   std::map<std::string_view, std::size_t> places;
   const auto totals_named = [&](std::string_view name) -> Totals& {
     const auto [place, is_new] = places.try_emplace(name, groups.size());
-    if (is_new) groups.push_back({std::string(name), {.ranks_on_link = ledger.ranks_on_link}});
+    if (is_new) groups.push_back({std::string(name), {.peers = ledger.peers}});
     return groups[place->second].totals;
   };
   for (const TrafficRow& row : ledger.traffic) add(totals_named(group_name(grouping, row, program)), row);

@@ -12,12 +12,14 @@ namespace tierline {
 struct Totals {
   EnumMap<Resource, Traffic> compulsory;
   EnumMap<Resource, Traffic> written;  ///< the part of `compulsory` that moves outwards
+  EnumMap<Resource, Traffic> stalled;  ///< the part that the device waits for
+  EnumMap<Resource, Traffic> stalled_written;
   EnumMap<Resource, Traffic> scheduled;
   EnumMap<Precision, Flops> matrix_by_precision;
   Flops matrix;
   Flops scheduled_matrix;
   Flops vector;
-  Count ranks_on_link = 1;
+  Peers peers;
 };
 
 Totals totals_of(const Ledger& ledger);

@@ -37,6 +37,26 @@ TensorId add_mlp(Lowering& lowering, const Mlp& mlp, const MlpKinds& kinds, cons
                         {kinds.down, lowering.model.hidden, Sharding::columns, mlp.bias, bank});
 }
 
+ExpertBank bank_of(const Lowering& lowering, const Experts& experts) {
+  return {experts.count, experts.top_k, lowering.plan.routing, lowering.plan.parallel.expert};
+}
+
+/// Where ranks serve different sequences, each token goes to its experts and their sum comes back. Otherwise
+/// every rank has every token, and the layer's all-reduce adds the experts up.
+TensorId add_shared_out_experts(Lowering& lowering, const Experts& experts, const MatmulInput& input,
+                                TensorId routes) {
+  const Parallelism& parallel = lowering.plan.parallel;
+  if (parallel.attention_data == 1) return add_routed_experts(lowering, experts, input, routes);
+  const auto exchange = [&](const char* name, Collective::Kind kind, TensorId rows) {
+    return add_collective(lowering, name, rows, {kind, parallel.tensor, bank_of(lowering, experts)});
+  };
+  const TensorId pooled =
+      exchange("expert_dispatch", Collective::Kind::all_gather, input.quantized.value_or(input.plain));
+  const TensorId sums = add_routed_experts(
+      lowering, experts, {pooled, input.quantized ? std::optional(pooled) : std::nullopt}, routes);
+  return exchange("expert_return", Collective::Kind::reduce_scatter, sums);
+}
+
 }  // namespace
 
 TensorId add_branch(Lowering& lowering, const Mlp& mlp, TensorId input) {
@@ -46,9 +66,10 @@ TensorId add_branch(Lowering& lowering, const Mlp& mlp, TensorId input) {
 TensorId add_routed_experts(Lowering& lowering, const Experts& experts, const MatmulInput& input,
                             TensorId routes) {
   ProgramBuilder& builder = lowering.builder;
-  const ExpertBank bank{experts.count, experts.top_k, lowering.plan.routing};
-  const TensorId each = add_mlp(lowering, experts.expert, expert_kinds, input, bank);
+
+  const TensorId each = add_mlp(lowering, experts.expert, expert_kinds, input, bank_of(lowering, experts));
   const TensorId sum = add_result_like(builder, "expert_combine", input.plain);
+  builder[sum].format = builder[each].format;
   builder.add(
       Operator{.name = "expert_combine",
                .operation = Streaming{vector_flops::weighted_sum},
@@ -67,7 +88,7 @@ TensorId add_branch(Lowering& lowering, const Experts& experts, TensorId input) 
   builder[routes].columns = 2 * experts.top_k;  // an index and a weight for each
   builder[routes].format = formats::int32;
 
-  const TensorId routed = add_routed_experts(lowering, experts, stream, routes);
+  const TensorId routed = add_shared_out_experts(lowering, experts, stream, routes);
   if (!experts.shared) return routed;
   const TensorId shared = add_mlp(lowering, *experts.shared, shared_kinds, stream);
   return add_streaming(builder, "shared_combine", {routed, shared}, vector_flops::add);

@@ -51,9 +51,10 @@ TensorId add_in_parallel(Lowering& lowering, const Layer& layer, TensorId stream
 }
 
 TensorId add_block(Lowering& lowering, const LayerGroup& group, TensorId stream) {
-  lowering.builder.start_block({.repeats = std::ssize(group.indices), .is_layer = true});
+  lowering.builder.start_block(
+      {.repeats = std::ssize(group.indices), .is_layer = true, .first_layer = group.indices.front()});
   lowering.layer = group.indices.front();
-  const Layer layer = shard(group.layer, lowering.plan.tensor_parallel);
+  const Layer layer = shard(group.layer, lowering.plan.parallel);
   if (lowering.model.wiring >= Wiring::parallel) return add_in_parallel(lowering, layer, stream);
   const TensorId mixed = add_in_turn(lowering, "mixer", layer.mixer, stream);
   return add_in_turn(lowering, "mlp", layer.feed_forward, mixed);

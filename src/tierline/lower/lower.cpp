@@ -1,10 +1,14 @@
 #include "tierline/lower/lower.hpp"
 
+#include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
 #include "tierline/lower/layer.hpp"
+#include "tierline/lower/offload.hpp"
 #include "tierline/lower/sharding.hpp"
+#include "tierline/lower/stages.hpp"
 #include "tierline/program/residency.hpp"
 
 namespace tierline {
@@ -19,7 +23,7 @@ Count embedding_width(const Model& model) { return model.embedding_width.value_o
 
 /// The vocabulary is split over the ranks; the busiest holds the rounded-up share.
 TensorId add_vocabulary_table(Lowering& lowering, std::string name, WeightKind kind) {
-  const Count rows = ceil_div(lowering.model.vocabulary, lowering.plan.tensor_parallel);
+  const Count rows = ceil_div(lowering.model.vocabulary, attention_ranks(lowering.plan.parallel));
   return add_weight(lowering, std::move(name), {kind, rows, embedding_width(lowering.model), Sharding::rows});
 }
 
@@ -62,8 +66,9 @@ TensorId add_embedding(Lowering& lowering, TensorId table) {
   return model.embedding_norm ? add_norm(lowering, "embedding_norm", stream, model.hidden) : stream;
 }
 
-/// The fp32 logits of the whole vocabulary, for the positions that need them.
-TensorId add_head(Lowering& lowering, TensorId stream, TensorId embedding) {
+/// The fp32 logits of the whole vocabulary, for the positions that need them. A tied head that cannot reach
+/// the embedding has a copy of it.
+TensorId add_head(Lowering& lowering, TensorId stream, std::optional<TensorId> embedding) {
   ProgramBuilder& builder = lowering.builder;
   const Model& model = lowering.model;
   TensorId last = add_result_like(builder, "select_outputs", stream);
@@ -76,20 +81,13 @@ TensorId add_head(Lowering& lowering, TensorId stream, TensorId embedding) {
 
   builder.start_kernel();
   const WeightKind kind = model.tied_head ? WeightKind::embedding : WeightKind::head;
-  const TensorId table = model.tied_head ? embedding : add_vocabulary_table(lowering, "lm_head.weight", kind);
+  const TensorId table =
+      model.tied_head && embedding ? *embedding : add_vocabulary_table(lowering, "lm_head.weight", kind);
   TensorId logits =
       add_projection(lowering, "lm_head", {last},
                      {.kind = kind, .outputs = builder[table].rows.factor, .bias = model.head_bias}, table);
   builder[logits].role = Role::logits;
-  if (const Count ranks = lowering.plan.tensor_parallel; ranks > 1) {
-    builder.start_kernel();
-    const TensorId part = std::exchange(logits, add_result_like(builder, "logits_all_gather", logits));
-    builder[logits].columns = model.vocabulary;
-    builder[logits].sharding = Sharding::replicated;
-    builder.add(Operator{.name = "logits_all_gather",
-                         .operation = Collective{Collective::Kind::all_gather, ranks},
-                         .operands = {read_of(builder, part), write_of(builder, logits)}});
-  }
+  logits = add_all_gather(lowering, "logits_all_gather", logits, model.vocabulary);
   logits = add_streaming(builder, "logits", {logits}, vector_flops::convert);
   builder[logits].format = formats::fp32;
   builder[logits].lifetime = Lifetime::step;
@@ -106,40 +104,134 @@ void add_sampling(ProgramBuilder& builder, TensorId logits) {
   builder.add(Operator{.name = "download_ids", .operation = HostCopy{}, .operands = {read_of(builder, ids)}});
 }
 
-Program lower_decoder(const Model& model, const Plan& plan) {
+/// One pipeline stage: the layers from `first` up to `end`.
+struct StageSpan {
+  Count index = 0;
+  Count first = 0;
+  Count end = 0;
+  bool is_last = true;
+};
+
+/// Each rank gets a slice from its counterpart, so the link between stages carries the stream once.
+TensorId add_receive(Lowering& lowering) {
+  const Count hidden = lowering.model.hidden;
+  const TensorId slice =
+      lowering.builder.add(Tensor{.name = "stage_input",
+                                  .rows = per_token,
+                                  .columns = ceil_div(hidden, attention_ranks(lowering.plan.parallel)),
+                                  .format = lowering.plan.numerics.storage.plain});
+  lowering.builder.add(Operator{
+      .name = "stage_receive", .operation = StageCopy{}, .operands = {write_of(lowering.builder, slice)}});
+  return add_all_gather(lowering, "stage_all_gather", slice, hidden);
+}
+
+void add_send(Lowering& lowering, TensorId stream, Count stage) {
+  const Parallelism& parallel = lowering.plan.parallel;
+  lowering.builder.add(Operator{.name = "stage_send",
+                                .operation = StageCopy{stage, parallel.tensor, attention_ranks(parallel)},
+                                .operands = {read_of(lowering.builder, stream)}});
+}
+
+/// Layers on the two sides of a border of the host's work go into different blocks.
+TensorId add_stage_layers(Lowering& lowering, const StageSpan& span, TensorId stream) {
+  const HostLayers host = lowering.plan.on_host.value_or(HostLayers{});
+  std::array borders{host.layers, host.expert_layers, span.end};
+  std::ranges::sort(borders);
+  Count first = span.first;
+  for (const Count border : borders) {
+    const Count end = std::clamp(border, first, span.end);
+    for (const LayerGroup& group : lowering.model.groups) {
+      const LayerGroup part{
+          group.layer,
+          {std::ranges::lower_bound(group.indices, first), std::ranges::lower_bound(group.indices, end)}};
+      if (!part.indices.empty()) stream = add_layers(lowering, part, stream);
+    }
+    first = end;
+  }
+  return stream;
+}
+
+Program lower_stage(const Model& model, const Plan& plan, const StageSpan& span) {
   Lowering lowering{model, plan};
-  const TensorId embedding = add_vocabulary_table(lowering, "embedding.weight", WeightKind::embedding);
-  TensorId stream = add_embedding(lowering, embedding);
-  for (const LayerGroup& group : model.groups) stream = add_layers(lowering, group, stream);
+  std::optional<TensorId> embedding;
+  if (span.index == 0) embedding = add_vocabulary_table(lowering, "embedding.weight", WeightKind::embedding);
+  const TensorId input = embedding ? add_embedding(lowering, *embedding) : add_receive(lowering);
+  const TensorId stream = add_stage_layers(lowering, span, input);
 
   lowering.builder.start_block({});
-  add_sampling(lowering.builder, add_head(lowering, stream, embedding));
-  return std::move(lowering.builder).finish();
+  if (span.is_last) {
+    const bool is_apart = plan.on_host && !plan.on_host->head;
+    add_sampling(lowering.builder, add_head(lowering, stream, is_apart ? std::nullopt : embedding));
+  } else {
+    add_send(lowering, stream, span.index);
+  }
+  Program program = std::move(lowering.builder).finish();
+  offload(program, plan);
+  return program;
 }
 
 /// The checkpoint's own table of tensors has the last word, where it was read and still applies.
-IdleWeights idle_weights(const Model& model, const Plan& plan, const Program& decoder) {
-  const Count ranks = plan.tensor_parallel;
-  const auto share = [&](Bytes whole) { return Bytes{whole.value / ranks}; };
+IdleWeights idle_weights(const Model& model, const Plan& plan) {
+  const auto share = [](Bytes whole, Count ranks) { return Bytes{whole.value / ranks}; };
+  const Count ranks = plan.parallel.tensor;
+  const Count copies = attention_ranks(plan.parallel);
   const Storage& storage = plan.numerics.storage;
   if (!model.stored_sizes || !storage.is_checkpoints) {
-    return {.vision = share(stored_size(storage.plain, 1, model.vision_parameters)),
+    return {.vision = share(stored_size(storage.plain, 1, model.vision_parameters), copies),
             .prediction = weight_bytes(lower_prediction(model, plan))};
   }
-  Plan unsplit = plan;
-  unsplit.tensor_parallel = 1;
-  const Bytes listed = ranks == 1 ? weight_bytes(decoder) : weight_bytes(lower_decoder(model, unsplit));
+  const Bytes listed =
+      weight_bytes(lower_stage(model, {.numerics = plan.numerics}, {.end = layer_count(model)}));
   const StoredSizes& stored = *model.stored_sizes;
-  return {share(stored.vision), share(stored.prediction), share(stored.decoder - listed)};
+  return {share(stored.vision, copies), share(stored.prediction, ranks),
+          share(stored.decoder - listed, ranks * plan.parallel.pipeline)};
+}
+
+/// Joins each token's embedding to the stream that predicted it, and runs `count` layers over that.
+TensorId add_prediction_layers(Lowering& lowering, const Layer& layer, TensorId embedded, Count count) {
+  ProgramBuilder& builder = lowering.builder;
+  const Model& model = lowering.model;
+  const TensorId hidden_state = add_stream_input(lowering);
+  builder.start_block({.repeats = count});
+  lowering.layer = layer_count(model);
+  const TensorId both =
+      add_streaming(builder, "join_norm",
+                    {embedded, hidden_state, add_vector(lowering, "join_norm.weight", 2 * model.hidden)},
+                    2 * vector_flops::rms_norm);
+  builder[both].columns = 2 * model.hidden;
+  builder.start_kernel();
+  const TensorId stream = add_projection(lowering, "join_proj", {both},
+                                         {WeightKind::positions, model.hidden, Sharding::replicated});
+  LayerGroup layers{layer, std::vector<Count>(count)};
+  std::iota(layers.indices.begin(), layers.indices.end(), layer_count(model));
+  return add_layers(lowering, layers, stream);
 }
 
 }  // namespace
 
-Program lower(const Model& model, const Plan& plan) {
-  require_splittable(model, plan.tensor_parallel);
-  Program program = lower_decoder(model, plan);
-  program.idle = idle_weights(model, plan, program);
-  return program;
+std::vector<Program> lower_stages(const Model& model, const Plan& plan) {
+  const Parallelism& parallel = plan.parallel;
+  require_splittable(model, parallel);
+  const IdleWeights idle = idle_weights(model, plan);
+  std::vector<Program> stages;
+  Count first = 0;
+  for (const Count layers : parallel.stage_layers.empty() ? deal_layers(layer_count(model), parallel.pipeline)
+                                                          : parallel.stage_layers) {
+    const Count index = std::ssize(stages);
+    stages.push_back(
+        lower_stage(model, plan, {index, first, first + layers, index + 1 == parallel.pipeline}));
+    stages.back().idle.unlisted = idle.unlisted;
+    first += layers;
+  }
+  stages.front().idle.vision = idle.vision;
+  stages.back().idle.prediction = idle.prediction;
+  return stages;
+}
+
+Program lower(const Model& model, Plan plan) {
+  plan.parallel.pipeline = 1;
+  plan.parallel.stage_layers.clear();
+  return std::move(lower_stages(model, plan).front());
 }
 
 Program lower_prediction(const Model& model, const Plan& plan) {
@@ -148,18 +240,22 @@ Program lower_prediction(const Model& model, const Plan& plan) {
   Lowering lowering{model, plan};
   lowering.layer = layer_count(model);
   lowering.builder.start_block({.repeats = prediction.count});
-  // The norms of the two inputs side by side, then of the output.
-  for (const auto& [name, widths] : {std::pair{"join_norm.weight", 2}, std::pair{"output_norm.weight", 1}}) {
-    add_vector(lowering, name, widths * model.hidden);
-  }
-  add_weight(lowering, "join_proj.weight", {WeightKind::positions, model.hidden, 2 * model.hidden});
+  add_vector(lowering, "output_norm.weight", model.hidden);
   if (prediction.own_tables) {
     add_vocabulary_table(lowering, "embedding.weight", WeightKind::embedding);
     add_vocabulary_table(lowering, "lm_head.weight", WeightKind::head);
   }
-  LayerGroup layers{prediction.layer, std::vector<Count>(prediction.count)};
-  std::iota(layers.indices.begin(), layers.indices.end(), layer_count(model));
-  add_layers(lowering, layers, add_stream_input(lowering));
+  add_prediction_layers(lowering, prediction.layer, add_stream_input(lowering), prediction.count);
+  return std::move(lowering.builder).finish();
+}
+
+Program lower_prediction_step(const Model& model, const Prediction& prediction, const Plan& plan) {
+  Lowering lowering{model, plan};
+  const TensorId embedding = add_vocabulary_table(lowering, "embedding.weight", WeightKind::embedding);
+  const TensorId stream =
+      add_prediction_layers(lowering, prediction.layer, add_embedding(lowering, embedding), 1);
+  lowering.builder.start_block({});
+  add_sampling(lowering.builder, add_head(lowering, stream, embedding));
   return std::move(lowering.builder).finish();
 }
 

@@ -1,13 +1,22 @@
 #pragma once
 
+#include <vector>
+
 #include "tierline/lower/plan.hpp"
 
 namespace tierline {
 
-/// The Program of one device, from token ids on the host to the next token ids on the host.
-Program lower(const Model& model, const Plan& plan);
+/// A Program for each pipeline stage: from token ids on the host to the next token ids on the host.
+std::vector<Program> lower_stages(const Model& model, const Plan& plan);
+
+/// The whole model as one stage.
+Program lower(const Model& model, Plan plan);
 
 /// The weights of the prediction layers, if there are any. Good for sizes only: it is not a whole step.
 Program lower_prediction(const Model& model, const Plan& plan);
+
+/// A step of one prediction layer, which drafts a token. Good for traffic and its cache only: its tables are
+/// the model's own.
+Program lower_prediction_step(const Model& model, const Prediction& prediction, const Plan& plan);
 
 }  // namespace tierline

@@ -6,8 +6,9 @@ namespace tierline {
 namespace {
 
 WeightSite site_of(const Lowering& lowering, WeightKind kind, Count columns, Sharding sharding) {
-  return {kind, lowering.layer,
-          sharding == Sharding::columns ? columns * lowering.plan.tensor_parallel : columns};
+  const Parallelism& parallel = lowering.plan.parallel;
+  const Count ranks = kind == WeightKind::expert_down ? expert_ranks(parallel) : attention_ranks(parallel);
+  return {kind, lowering.layer, sharding == Sharding::columns ? columns * ranks : columns};
 }
 
 Encoding encoding_at(const Lowering& lowering, const WeightSite& site) {
@@ -34,12 +35,14 @@ TensorId add_matrix(Lowering& lowering, const std::string& name, const MatmulInp
 }  // namespace
 
 Sharding split(const Lowering& lowering, Sharding sharding) {
-  return lowering.plan.tensor_parallel > 1 ? sharding : Sharding::replicated;
+  return attention_ranks(lowering.plan.parallel) > 1 ? sharding : Sharding::replicated;
 }
 
 TensorId add_weight(Lowering& lowering, std::string name, const WeightShape& shape) {
   const WeightSite site = site_of(lowering, shape.kind, shape.columns, shape.sharding);
   lowering.sites.push_back(site);
+  Sharding sharding = split(lowering, shape.sharding);
+  if (shape.bank) sharding = expert_ranks(lowering.plan.parallel) > 1 ? shape.sharding : Sharding::replicated;
   return lowering.builder.add(
       Tensor{.name = std::move(name),
              .rows = fixed(shape.rows),
@@ -47,7 +50,7 @@ TensorId add_weight(Lowering& lowering, std::string name, const WeightShape& sha
              .format = shard_format(encoding_at(lowering, site).format, site.columns, shape.columns),
              .role = shape.bank ? Role::experts : Role::weights,
              .lifetime = Lifetime::model,
-             .sharding = split(lowering, shape.sharding),
+             .sharding = sharding,
              .bank = shape.bank});
 }
 
@@ -113,16 +116,32 @@ TensorId add_output_projection(Lowering& lowering, const std::string& name, Tens
   return add_projection(lowering, name, ready, {kind, lowering.model.hidden, Sharding::columns, bias});
 }
 
-TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial) {
-  const Count ranks = lowering.plan.tensor_parallel;
-  if (ranks == 1) return partial;
+TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective) {
   ProgramBuilder& builder = lowering.builder;
   builder.start_kernel();
-  const TensorId sum = add_result_like(builder, name, partial);
+  const TensorId result = add_result_like(builder, name, input);
+  builder[result].sharding = Sharding::replicated;
+  if (collective.routed)
+    builder[result].rows = collective.kind == Collective::Kind::all_gather ? per_pooled_token : per_token;
   builder.add(Operator{.name = std::move(name),
-                       .operation = Collective{Collective::Kind::all_reduce, ranks},
-                       .operands = {read_of(builder, partial), write_of(builder, sum)}});
-  return sum;
+                       .operation = collective,
+                       .operands = {read_of(builder, input), write_of(builder, result)}});
+  return result;
+}
+
+TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial) {
+  const Count ranks = attention_ranks(lowering.plan.parallel);
+  if (ranks == 1) return partial;
+  return add_collective(lowering, std::move(name), partial, {Collective::Kind::all_reduce, ranks});
+}
+
+TensorId add_all_gather(Lowering& lowering, std::string name, TensorId part, Count columns) {
+  const Count ranks = attention_ranks(lowering.plan.parallel);
+  if (ranks == 1) return part;
+  const TensorId whole =
+      add_collective(lowering, std::move(name), part, {Collective::Kind::all_gather, ranks});
+  lowering.builder[whole].columns = columns;
+  return whole;
 }
 
 }  // namespace tierline

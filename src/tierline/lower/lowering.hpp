@@ -17,7 +17,7 @@ struct Lowering {
   std::vector<WeightSite> sites;  ///< of every weight so far
 };
 
-/// `sharding` if there is more than one rank.
+/// `sharding` if more than one rank serves the same sequences.
 Sharding split(const Lowering& lowering, Sharding sharding);
 
 /// The sizes are those on this rank.
@@ -66,7 +66,13 @@ TensorId add_further_rows(Lowering& lowering, const std::string& name, const Mat
 TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
                                bool bias);
 
-/// The sum of `partial` over the ranks. Starts a kernel, unless there is one rank and nothing to do.
+/// Starts a kernel. A routed all-gather pools the tokens of all ranks, and a routed reduce-scatter returns
+/// them.
+TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective);
+
+// Over the ranks that serve the same sequences. Each starts a kernel, unless there is one rank and nothing to
+// do.
 TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial);
+TensorId add_all_gather(Lowering& lowering, std::string name, TensorId part, Count columns);
 
 }  // namespace tierline

@@ -113,12 +113,37 @@ Storage choose_storage(const Model& model, const std::optional<WeightScheme>& we
   };
   const WeightScheme own = model.stored_as.value_or(unquantized(model.dtype.value_or(formats::bf16)));
   // Naming the checkpoint's own format keeps its exclusions and block sizes.
-  const bool is_own = !model.unread_quantization && (!weights || weights->name == own.name);
+  const bool is_own =
+      !model.unread_quantization &&
+      (!weights || (weights->name == own.name && (model.stored_as || !is_ggml(*weights, model))));
   Storage storage{.weights = is_own ? own : weights.value_or(own), .is_checkpoints = is_own};
   storage.plain = storage.weights.plain.value_or(sixteen_bit(model.dtype));
   storage.kv = kv.value_or(storage.weights.kv.value_or(sixteen_bit(storage.plain)));
+  if (is_ggml(storage.weights, model)) storage.state = formats::fp32;
   storage.matrices = encoding_of(storage, model, typical_site(model));
   return storage;
+}
+
+bool is_ggml(const WeightScheme& scheme, const Model& model) {
+  const auto small = scheme.encode(model, {});
+  return scheme.plain == formats::fp16 && small && small->format == formats::fp32;
+}
+
+std::optional<WeightScheme> llama_cpp_weights(const Model& model,
+                                              const std::optional<WeightScheme>& weights) {
+  const Storage storage = choose_storage(model, weights, {});
+  const WeightScheme& scheme = storage.weights;
+  if (is_ggml(scheme, model)) return weights;
+  if (scheme.name == formats::mxfp4.name) return parse_weight_scheme("mxfp4_moe");
+  if (storage.matrices.format != storage.plain) {
+    throw InputError(fmt::format("llama.cpp cannot load {} weights", scheme.name),
+                     "give a GGUF file, or choose one of its formats, such as --weights q8_0 or q4_k_m");
+  }
+  const auto encode = [matrices = storage.plain](const Model&, const WeightSite& site) {
+    const bool is_small = site.kind == WeightKind::vector || site.kind == WeightKind::router;
+    return std::optional(Encoding{is_small ? formats::fp32 : matrices});
+  };
+  return WeightScheme{.name = scheme.name, .encode = encode, .plain = formats::fp16};
 }
 
 Encoding index_cache_encoding(const Storage& storage) {

@@ -23,6 +23,7 @@ struct Storage {
   WeightScheme weights;
   Format plain;  ///< of activations, and of weights that the scheme leaves alone
   Format kv;
+  std::optional<Format> state;  ///< of recurrent layers, where the weights' engine has its own
   Encoding matrices;            ///< of a typical feed-forward matrix, which stands for them all in messages
   bool is_checkpoints = false;  ///< the weights are as the checkpoint has them
 };
@@ -31,6 +32,13 @@ struct Storage {
 /// a checkpoint whose quantization cannot be read, unless `weights` replaces it.
 Storage choose_storage(const Model& model, const std::optional<WeightScheme>& weights,
                        std::optional<Format> kv);
+
+/// What llama.cpp would load for `weights`, or for the checkpoint's own: a GGUF file as it is, and any other
+/// as its converter would store it.
+std::optional<WeightScheme> llama_cpp_weights(const Model& model, const std::optional<WeightScheme>& weights);
+
+/// Whether `scheme` is one of llama.cpp's, which alone store small tensors apart.
+bool is_ggml(const WeightScheme& scheme, const Model& model);
 
 inline bool is_llama_cpp(const Storage& storage) { return storage.matrices.inputs == formats::q8_1; }
 

@@ -1,17 +1,59 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "tierline/lower/numerics.hpp"
 #include "tierline/program/operators.hpp"
 
 namespace tierline {
 
-/// The choices that turn a Model into a Program.
+/// `data` replicas, each of `pipeline` stages, each of `tensor` ranks. The other two degrees divide `tensor`.
+struct Parallelism {
+  Count tensor = 1;
+  Count pipeline = 1;
+  Count data = 1;
+  Count expert = 1;          ///< groups of a stage's ranks that hold different routed experts
+  Count attention_data = 1;  ///< groups that serve different sequences, and share only the routed experts
+  std::vector<Count> stage_layers;  ///< if empty, as even as they can be
+};
+
+inline Count device_count(const Parallelism& parallel) {
+  return parallel.tensor * parallel.pipeline * parallel.data;
+}
+/// The ranks that split all but the routed experts.
+inline Count attention_ranks(const Parallelism& parallel) {
+  return parallel.tensor / parallel.attention_data;
+}
+/// The ranks that split one routed expert.
+inline Count expert_ranks(const Parallelism& parallel) { return parallel.tensor / parallel.expert; }
+
+/// What the host keeps, and the device fetches each time that it needs it.
+struct Streamed {
+  double weight_share = 0;  ///< of the layers' weights
+  Bytes weight_bytes;       ///< or so much of them, for each device
+  double kv_share = 0;
+  bool pinned = true;
+  bool prefetched = true;
+};
+
+/// What the host keeps and computes, as in llama.cpp. The embedding table always is.
+struct HostLayers {
+  Count layers = 0;         ///< from the first
+  Count expert_layers = 0;  ///< the routed experts of so many, from the first
+  bool head = false;
+  bool attention = false;  ///< with every cache
+};
+
+/// The choices that turn a Model into Programs.
 struct Plan {
   Numerics numerics;
-  Count tensor_parallel = 1;
+  Parallelism parallel;
   Fusion fusion = Fusion::full;
   AttentionKernel attention = AttentionKernel::flash;
   Routing routing;
+  Streamed streamed;
+  std::optional<HostLayers> on_host;
 };
 
 }  // namespace tierline

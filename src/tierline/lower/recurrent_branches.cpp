@@ -51,14 +51,16 @@ TensorId add_convolution(Lowering& lowering, TensorId input, Count kernel, bool 
                                add_weight(lowering, "convolution.weight",
                                           {.rows = channels, .columns = kernel, .sharding = Sharding::rows})};
   if (bias) inputs.push_back(add_vector(lowering, "convolution.bias", channels, Sharding::columns));
+  const Storage& storage = lowering.plan.numerics.storage;
   return add_recurrence(lowering,
-                        {"convolution", channels * (kernel - 1), lowering.plan.numerics.storage.plain, 2},
+                        {"convolution", channels * (kernel - 1), storage.state.value_or(storage.plain), 2},
                         inputs, channels);
 }
 
 State scan_state(const Lowering& lowering, Count rows, Count columns, Count flops, bool is_matrix_work) {
+  const Storage& storage = lowering.plan.numerics.storage;
   return {"scan", checked_multiply(rows, columns),
-          lowering.model.state_dtype.value_or(lowering.plan.numerics.storage.plain), flops, is_matrix_work};
+          storage.state.value_or(lowering.model.state_dtype.value_or(storage.plain)), flops, is_matrix_work};
 }
 
 /// One learned number for each head or channel, under each of `names`.

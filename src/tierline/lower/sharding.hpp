@@ -2,17 +2,22 @@
 
 #include <vector>
 
-#include "tierline/model/model.hpp"
+#include "tierline/lower/plan.hpp"
 
 namespace tierline {
 
-/// The part of a layer that each of `ranks` tensor-parallel devices holds.
-Layer shard(Layer layer, Count ranks);
+/// The part of a layer that one rank holds. The count of experts stays whole: ExpertBank spreads them.
+Layer shard(Layer layer, const Parallelism& parallel);
 
-/// The tensor-parallel degrees that split `model`, from 1 to 256.
-std::vector<Count> tensor_parallel_degrees(const Model& model);
+/// The fewest routed experts in any layer that has them; zero for a dense model.
+Count routed_experts(const Model& model);
 
-/// Throws InputError, offering the degrees that work, unless `ranks` splits `model`.
-void require_splittable(const Model& model, Count ranks);
+bool is_splittable(const Model& model, const Parallelism& parallel);
+
+/// The tensor-parallel degrees, from 1 to 256, that split `model` with the other degrees as in `parallel`.
+std::vector<Count> tensor_parallel_degrees(const Model& model, Parallelism parallel = {});
+
+/// Throws InputError, offering splits that work, unless `parallel` is one.
+void require_splittable(const Model& model, const Parallelism& parallel);
 
 }  // namespace tierline

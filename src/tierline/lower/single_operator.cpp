@@ -90,13 +90,31 @@ SingleOperator lower_moe(const MoeShape& shape, const Plan& plan) {
   }
   const Layer layer{Absent{}, Experts{shape.experts, shape.top_k, {.width = shape.intermediate}}};
   const Model model{.name = "this layer", .hidden = shape.hidden, .groups = {{layer, {0}}}};
-  require_splittable(model, plan.tensor_parallel);
+  // Here --tp counts the ranks of one expert.
+  require_splittable(model, {.tensor = expert_ranks(plan.parallel)});
+  if (plan.parallel.expert > shape.experts)
+    throw InputError(fmt::format("--ep {} is more than --experts {}", plan.parallel.expert, shape.experts),
+                     "lower --ep");
   Lowering lowering{model, plan};
   ProgramBuilder& builder = lowering.builder;
   const MatmulInput input = add_matmul_input(lowering, add_stream_input(lowering), WeightKind::expert_up);
   const TensorId routes = add_input(builder, "routes", {shape.tokens, 2 * shape.top_k, formats::int32});
-  const Experts experts = std::get<Experts>(shard(layer, plan.tensor_parallel).feed_forward);
+  const Experts experts = std::get<Experts>(shard(layer, plan.parallel).feed_forward);
   return finish(builder, add_routed_experts(lowering, experts, input, routes), prefill_step(1, shape.tokens));
+}
+
+SingleOperator lower_collective(const Collective& collective, Bytes buffer) {
+  using enum Collective::Kind;
+  constexpr Format bytes{.name = "bytes", .block_bits = 8};
+  const Count part = ceil_div(buffer.value, collective.ranks);
+  ProgramBuilder builder(Fusion::full);
+  const TensorId input =
+      add_input(builder, "input", {1, collective.kind == all_gather ? part : buffer.value, bytes});
+  const std::string name(name_of(collective.kind));
+  const TensorId result = add_result_like(builder, name, input);
+  builder[result].columns = collective.kind == reduce_scatter ? part : buffer.value;
+  builder.add(Operator{name, collective, {read_of(builder, input), write_of(builder, result)}});
+  return finish(builder, result);
 }
 
 SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChain& chain) {

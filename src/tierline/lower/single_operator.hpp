@@ -38,8 +38,11 @@ struct MoeShape {
   Count experts = 1;
   Count top_k = 1;
 };
-/// The gated experts of one layer on one tensor-parallel rank, without the router or the all-reduce.
+/// The gated experts of one layer on the busiest rank, without the router or communication.
 SingleOperator lower_moe(const MoeShape& shape, const Plan& plan);
+
+/// `buffer` is as nccl-tests counts it: the whole of what is gathered or scattered, or what one rank holds.
+SingleOperator lower_collective(const Collective& collective, Bytes buffer);
 
 struct MatrixShape {
   Count rows = 1;

@@ -122,6 +122,7 @@ void read_scale_up(Section& section, Topology& topology) {
   section.figure("domain", topology.domain, parse_device_count);
   section.figure("pair_bandwidth", topology.pair_bandwidth, parse_byte_rate);
   section.flag("spans_hosts", topology.link_spans_hosts);
+  if (const auto fabric = section.find("topology")) topology.fabric = read_name<Fabric>(*fabric, "topology");
 }
 
 void read_layer(Section& file, Machine& machine) {
@@ -131,6 +132,7 @@ void read_layer(Section& file, Machine& machine) {
   if (const auto count = file.find("devices_per_host")) {
     machine.topology.devices_per_host = parse_field(*count, parse_device_count);
   }
+  file.flag("host_staging", machine.topology.host_staging);
   file.section("chip", [&](Section& chip) {
     chip.text("unit_name", machine.unit_name);
     chip.flag("fp4_includes_nvfp4", machine.fp4_includes_nvfp4);

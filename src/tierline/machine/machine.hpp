@@ -72,6 +72,11 @@ struct Figure {
 template <class T>
 using MaybeFigure = std::optional<Figure<T>>;
 
+template <class T>
+std::optional<T> value_of(const MaybeFigure<T>& figure) {
+  return figure ? std::optional(figure->value) : std::nullopt;
+}
+
 /// Who can see the data in a memory. What a thread or a block owns is gone when its kernel ends.
 enum class Owner : std::uint8_t { thread, block, chip, host };
 constexpr auto names_of(Owner /*tag*/) { return make_names("thread", "block", "chip", "host"); }
@@ -88,11 +93,17 @@ struct Tier {
   MaybeFigure<Seconds> latency;
 };
 
+/// How the scale-up link is wired: through a switch, to every peer, or to two neighbours.
+enum class Fabric : std::uint8_t { switched, mesh, ring };
+constexpr auto names_of(Fabric /*tag*/) { return make_names("switch", "mesh", "ring"); }
+
 /// How devices are joined.
 struct Topology {
   MaybeFigure<Count> domain;             ///< devices that the scale-up link reaches
   MaybeFigure<ByteRate> pair_bandwidth;  ///< to one peer, where a mesh or torus limits that
+  std::optional<Fabric> fabric;          ///< if empty, a mesh where there is a pair bandwidth
   bool link_spans_hosts = false;
+  bool host_staging = false;  ///< what goes over PCIe or the network is copied through the host's memory
   Count devices_per_host = 8;
 };
 
@@ -127,20 +138,7 @@ std::optional<FlopRate> peak(const Machine& machine, Precision precision);
 /// Whether `resource` is an on-chip memory whose contents outlive a kernel.
 bool is_shared_cache(const Machine& machine, Resource resource);
 
-/// How a group of ranks lies on the machine, innermost level first. The three multiply to the ranks.
-struct RankLayout {
-  Count on_link = 1;         ///< ranks that share a scale-up link
-  Count groups_in_host = 1;  ///< such groups in a host, which talk over its PCIe
-  Count hosts = 1;
-};
-RankLayout lay_out_ranks(const Machine& machine, Count ranks);
-
-constexpr Resource outermost_link(const RankLayout& layout) {
-  if (layout.hosts > 1) return Resource::network;
-  return layout.groups_in_host > 1 ? Resource::host_link : Resource::link;
-}
-
-/// The rate at which one of `ranks` devices on the scale-up link can send to the rest.
-std::optional<ByteRate> link_bandwidth(const Machine& machine, Count ranks);
+/// A device without a host link shares the host's memory: one pool and one bus.
+inline bool has_unified_memory(const Machine& machine) { return !machine.tiers[Resource::host_link]; }
 
 }  // namespace tierline

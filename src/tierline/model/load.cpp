@@ -10,6 +10,7 @@
 #include "tierline/core/names.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/embedded.hpp"
+#include "tierline/io/json.hpp"
 #include "tierline/model/checkpoint.hpp"
 #include "tierline/model/gguf.hpp"
 #include "tierline/model/gguf_choice.hpp"
@@ -120,9 +121,7 @@ void require_no_mistyped_path(std::string_view reference, const HubId& id) {
 }  // namespace
 
 Model load_model(std::string_view reference) {
-  const auto presets = preset_names();
-  // A checkpoint that shares a preset's name may be quantized or altered, so it goes first.
-  if (find_name(reference, presets) && !holds_checkpoint(reference)) return load_preset(reference);
+  if (const auto preset = find_preset(reference)) return load_preset(*preset);
   if (reference == "-") return load_lone_config(read_document(fs::path("-")));
   if (path_exists(reference)) return load_path(reference);
 
@@ -137,12 +136,24 @@ Model load_model(std::string_view reference) {
   }
   throw InputError(
       fmt::format("unknown model {}: it is neither a preset nor a file", in_quotes(reference)),
-      suggest(reference, presets)
+      suggest(reference, preset_names())
           .value_or("give its path, or its Hub id as ORG/NAME; `tierline model` lists the presets"));
 }
 
 Model load_preset(std::string_view name) {
   return load_lone_config(as_document(embedded_presets()[require_name(name, preset_names(), "preset")]));
+}
+
+std::optional<std::string_view> find_preset(std::string_view reference) {
+  const auto presets = preset_names();
+  const auto index = find_name(reference, presets);
+  // A checkpoint that shares a preset's name may be quantized or altered, so it goes first.
+  return index && !holds_checkpoint(reference) ? std::optional(presets[*index]) : std::nullopt;
+}
+
+std::string hub_id_of_preset(std::string_view name) {
+  const EmbeddedFile& file = embedded_presets()[require_name(name, preset_names(), "preset")];
+  return parse_json_object(as_document(file)).at("dimensions_from").get<std::string>();
 }
 
 std::vector<std::string_view> preset_names() { return names_in(embedded_presets(), &EmbeddedFile::name); }

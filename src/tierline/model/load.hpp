@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,5 +16,11 @@ Model load_model(std::string_view reference);
 Model load_preset(std::string_view name);
 
 std::vector<std::string_view> preset_names();
+
+/// The preset that load_model() takes `reference` for, if any.
+std::optional<std::string_view> find_preset(std::string_view reference);
+
+/// The Hub id of the model whose dimensions a preset has.
+std::string hub_id_of_preset(std::string_view name);
 
 }  // namespace tierline

@@ -56,7 +56,8 @@ std::optional<Count> read_max_context(const Config& config) {
   const auto stated = config.find_count("max_position_embeddings");
   auto rope = config.find_object("rope_scaling");
   if (!rope) rope = config.find_object("rope_parameters");
-  if (!stated || !rope) return stated;
+  // Gemma 3 states its length with the stretch already applied.
+  if (!stated || !rope || config.find_text("model_type").value_or("").starts_with("gemma3")) return stated;
   const std::string type = rope->find_text("rope_type").value_or(rope->find_text("type").value_or(""));
   if (type != "linear" && type != "dynamic" && type != "yarn") return stated;
   const auto original =

@@ -35,7 +35,7 @@ TensorId add_streaming(ProgramBuilder& builder, std::string name, const std::vec
 TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
                     const Matmul& matmul, const Format& result, const Schedule& schedule) {
   Operand left = read_of(builder, inputs.left, Side::left);
-  if (const auto& bank = builder[inputs.right].bank) left.rows = {Axis::tokens, bank->top_k};
+  if (const auto& bank = builder[inputs.right].bank) left.rows = {.axis = Axis::routed, .bank = *bank};
   const bool splits_outputs = builder[inputs.right].sharding == Sharding::rows;
   const TensorId product =
       builder.add(Tensor{.name = name,

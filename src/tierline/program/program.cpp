@@ -21,4 +21,27 @@ Count collective_count(const Program& program) {
   return collectives;
 }
 
+Program joined(Program first, const Program& second, const std::string& prefix) {
+  const auto tensors = static_cast<TensorId>(first.tensors.size());
+  const auto operators = static_cast<OperatorId>(first.operators.size());
+  const auto blocks = static_cast<std::uint32_t>(first.blocks.size());
+  const std::uint32_t kernels = first.operators.back().kernel;
+  for (Tensor tensor : second.tensors) {
+    tensor.name = prefix + tensor.name;
+    tensor.block += blocks;
+    if (tensor.producer) *tensor.producer += operators;
+    for (OperatorId& consumer : tensor.consumers) consumer += operators;
+    first.tensors.push_back(std::move(tensor));
+  }
+  for (Operator op : second.operators) {
+    op.name = prefix + op.name;
+    op.block += blocks;
+    op.kernel += kernels;
+    for (Operand& operand : op.operands) operand.tensor += tensors;
+    first.operators.push_back(std::move(op));
+  }
+  first.blocks.insert(first.blocks.end(), second.blocks.begin(), second.blocks.end());
+  return first;
+}
+
 }  // namespace tierline

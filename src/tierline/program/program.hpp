@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,7 +10,7 @@
 #include "tierline/core/format.hpp"
 #include "tierline/core/names.hpp"
 #include "tierline/machine/machine.hpp"
-#include "tierline/program/routing.hpp"
+#include "tierline/program/imbalance.hpp"
 #include "tierline/program/step.hpp"
 
 namespace tierline {
@@ -58,6 +59,7 @@ struct Tensor {
   Layout layout = Layout::row_major;
   Sharding sharding = Sharding::replicated;
   std::optional<ExpertBank> bank;  ///< if set, the shape is that of one expert
+  double host_share = 0;           ///< the part that is kept in the host's memory
 
   // ProgramBuilder fills in the rest.
   std::uint32_t block = 0;
@@ -88,6 +90,7 @@ struct Operand {
   Extent rows;  ///< those that it touches
   Side side = Side::neither;
   Route route = Route::through_memory;
+  bool may_change_processor = false;  ///< it is the first to read what the other processor may have made
 };
 
 /// The part of an output that one level of a kernel computes from operands that it loads once.
@@ -158,24 +161,42 @@ struct Streaming {
 
 struct Transpose {};
 
-/// A ring over `ranks` devices. Its last operand is the whole result.
+/// Over `ranks` neighbouring devices. Its larger operand is the whole buffer.
 struct Collective {
-  enum class Kind : std::uint8_t { all_reduce, all_gather };
+  enum class Kind : std::uint8_t { all_reduce, all_gather, reduce_scatter, all_to_all };
 
   Kind kind = Kind::all_reduce;
   Count ranks = 1;
+  std::optional<ExpertBank> routed;  ///< if set, a token's row goes only where one of its experts is
+};
+constexpr auto names_of(Collective::Kind /*tag*/) {
+  return make_names("all-reduce", "all-gather", "reduce-scatter", "all-to-all");
+}
+
+/// Sends its operand to the next pipeline stage, or writes what the one before has sent.
+struct StageCopy {
+  Count stage = 0;
+  Count stage_ranks = 1;
+  Count senders = 1;  ///< ranks that hold the same operand, and send a part each
 };
 
 /// Writes its operand from the host's memory, or reads it into there.
 struct HostCopy {};
 
-using Operation = std::variant<Matmul, Attention, Recurrence, Streaming, Transpose, Collective, HostCopy>;
+using Operation =
+    std::variant<Matmul, Attention, Recurrence, Streaming, Transpose, Collective, StageCopy, HostCopy>;
+
+/// From this many tokens on, llama.cpp copies host weights to the device and computes there.
+inline constexpr Count least_tokens_for_device = 32;
+
+enum class Processor : std::uint8_t { device, host_if_few_tokens, host };
 
 struct Operator {
   std::string name;
   Operation operation;
   std::vector<Operand> operands;  ///< inputs, then outputs
   Schedule schedule;
+  Processor processor = Processor::device;
 
   // ProgramBuilder fills in the rest.
   std::uint32_t block = 0;
@@ -187,6 +208,14 @@ struct Operator {
 struct Block {
   Count repeats = 1;
   bool is_layer = false;
+  Count first_layer = 0;
+};
+
+/// How a device reaches what is kept in the host's memory.
+struct HostAccess {
+  bool pinned = true;      ///< otherwise the driver copies it into a pinned buffer first
+  bool prefetched = true;  ///< otherwise the device waits for each copy
+  Count sharers = 1;       ///< devices that draw on the host's bandwidth at the same time
 };
 
 /// Weights that a device holds, but that no operator of the program reads.
@@ -196,12 +225,13 @@ struct IdleWeights {
   Bytes unlisted;  ///< what the checkpoint's table holds beyond the program's weights; it can be negative
 };
 
-/// What the busiest device does in a step, in order.
+/// What the busiest device of a pipeline stage does in a step, in order.
 struct Program {
   std::vector<Tensor> tensors;
   std::vector<Operator> operators;
   std::vector<Block> blocks;
   IdleWeights idle;
+  HostAccess host;
   /// Each kernel runs over the whole step before the next starts, as in unfused or naive code. Otherwise an
   /// engine may take a few tokens at a time, and keep what passes between kernels in its caches.
   bool is_eager = false;
@@ -211,17 +241,20 @@ struct Program {
 Count kernel_count(const Program& program);
 Count collective_count(const Program& program);
 
-inline Count experts_in(const Tensor& tensor) { return tensor.bank ? tensor.bank->experts : 1; }
+/// One program after another, with `prefix` before the names of the second's tensors and operators.
+Program joined(Program first, const Program& second, const std::string& prefix);
+
+inline Count experts_in(const Tensor& tensor) { return tensor.bank ? experts_held(*tensor.bank) : 1; }
 
 /// The size of one copy of `tensor`, with all its experts, when `step` ends.
 inline Bytes stored_size(const Tensor& tensor, const Step& step) {
-  return stored_size(tensor.format, exact_count(evaluate(tensor.rows, step)), tensor.columns) *
+  return stored_size(tensor.format, exact_count(std::ceil(evaluate(tensor.rows, step))), tensor.columns) *
          experts_in(tensor);
 }
 
 /// The experts of `tensor` that `step` reads; one if it has none.
 inline double experts_read(const Tensor& tensor, const Step& step) {
-  return tensor.bank ? experts_touched(*tensor.bank, evaluate(per_token, step)) : 1;
+  return tensor.bank ? busiest_experts(*tensor.bank, evaluate(per_pooled_token, step)) : 1;
 }
 
 /// The bytes in `rows` rows of `tensor`. Each pass over a matrix also takes what its rows share.

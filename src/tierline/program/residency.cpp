@@ -19,10 +19,25 @@ Count count_weights(const Program& program, Count ExpertBank::* experts) {
 
 }  // namespace
 
+Bytes on_device(const Tensor& tensor, Bytes size) {
+  return tensor.host_share == 0 ? size : scaled(size, 1 - tensor.host_share);
+}
+
 Bytes resident_bytes(const Program& program, Role role, const Step& step) {
   Bytes total;
   for (const Tensor& tensor : program.tensors) {
-    if (tensor.role == role) total += stored_size(tensor, step) * program.blocks[tensor.block].repeats;
+    if (tensor.role == role)
+      total += on_device(tensor, stored_size(tensor, step) * program.blocks[tensor.block].repeats);
+  }
+  return total;
+}
+
+Bytes host_bytes(const Program& program, const Step& step) {
+  Bytes total;
+  for (const Tensor& tensor : program.tensors) {
+    if (tensor.host_share == 0) continue;
+    const Bytes size = stored_size(tensor, step) * program.blocks[tensor.block].repeats;
+    total += size - on_device(tensor, size);
   }
   return total;
 }

@@ -6,8 +6,14 @@ namespace tierline {
 
 // What a device holds, from the lifetimes of the same tensors that make the traffic.
 
+/// The part of `size`, which is some of `tensor`, that is kept on the device.
+Bytes on_device(const Tensor& tensor, Bytes size);
+
 /// Every copy of the tensors with `role`, when `step` ends. For weights and caches.
 Bytes resident_bytes(const Program& program, Role role, const Step& step = {});
+
+/// The weights and caches that the host keeps for this device.
+Bytes host_bytes(const Program& program, const Step& step = {});
 
 /// Of the language model, routed experts included.
 Bytes weight_bytes(const Program& program);

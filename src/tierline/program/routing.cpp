@@ -24,17 +24,30 @@ double power_integral(double power, double low, double high) {
 }
 
 /// As in aiconfigurator's collector: a weight is drawn for each expert with density x^-exponent, and the
-/// weights are scaled to the total load and rounded. An expert is touched if its load rounds to one or more.
+/// weights are scaled to the total load and rounded.
+struct PowerLaw {
+  double exponent;
+  double low;
+  double high;
+
+  PowerLaw(double steepness, double tokens, double mean_load)
+      : exponent(steepness), low(mean_load > 1 ? 1 : 0.01), high(mean_load > 1 ? 0.8 * tokens : 2) {}
+
+  /// The mean of a weight's `order`th power, over weights from `from` up.
+  [[nodiscard]] double moment(double order, double from) const {
+    return power_integral(order - exponent, from, high) / power_integral(-exponent, low, high);
+  }
+};
+
+/// An expert is touched if its load rounds to one or more.
 double share_touched(double exponent, double tokens, double mean_load) {
-  const double low = mean_load > 1 ? 1 : 0.01;
-  const double high = mean_load > 1 ? 0.8 * tokens : 2;
-  if (high <= low) return 1;
-  const double mass = power_integral(-exponent, low, high);
-  const double mean_weight = power_integral(1 - exponent, low, high) / mass;
-  const double threshold = std::clamp(0.5 * mean_weight / mean_load, low, high);
+  const PowerLaw law(exponent, tokens, mean_load);
+  if (law.high <= law.low) return 1;
+  const double mean_weight = law.moment(1, law.low);
+  const double threshold = std::clamp(0.5 * mean_weight / mean_load, law.low, law.high);
   // While every load rounds to zero the tokens are dealt out one to an expert, and more never touch fewer.
-  const double dealt = std::min(mean_load, 0.5 * mean_weight / high);
-  return std::max(power_integral(-exponent, threshold, high) / mass, dealt);
+  const double dealt = std::min(mean_load, 0.5 * mean_weight / law.high);
+  return std::max(law.moment(0, threshold), dealt);
 }
 
 }  // namespace
@@ -70,6 +83,24 @@ double experts_touched(const ExpertBank& bank, double tokens) {
                            ? 1 - std::pow(1 - (top_k / experts), tokens)
                            : share_touched(bank.routing.exponent, tokens, tokens * top_k / experts);
   return std::clamp(experts * share, top_k, most);
+}
+
+double load_variance(const ExpertBank& bank, double tokens) {
+  const double chance = static_cast<double>(bank.top_k) / static_cast<double>(bank.experts);
+  const double mean_load = tokens * chance;
+  if (bank.routing.kind == Routing::Kind::balanced) return 0;
+  const PowerLaw law(bank.routing.exponent, tokens, mean_load);
+  if (bank.routing.kind == Routing::Kind::uniform || law.high <= law.low) return mean_load * (1 - chance);
+  const double spread = (law.moment(2, law.low) / std::pow(law.moment(1, law.low), 2)) - 1;
+  return std::min(mean_load * mean_load * spread, mean_load * (tokens - mean_load));
+}
+
+double chance_of_any(const ExpertBank& bank, Count experts) {
+  if (experts + bank.top_k > bank.experts) return 1;
+  double of_none = 1;
+  for (Count drawn = 0; drawn < bank.top_k; ++drawn)
+    of_none *= 1 - (static_cast<double>(experts) / static_cast<double>(bank.experts - drawn));
+  return 1 - of_none;
 }
 
 }  // namespace tierline

@@ -29,9 +29,19 @@ struct ExpertBank {
   Count experts = 1;
   Count top_k = 1;
   Routing routing;
+  Count parts = 1;  ///< expert-parallel ranks, each of which holds whole experts
 };
+
+/// On the rank that holds most.
+inline Count experts_held(const ExpertBank& bank) { return ceil_div(bank.experts, bank.parts); }
 
 /// The expected number of experts that get at least one of `tokens`.
 double experts_touched(const ExpertBank& bank, double tokens);
+
+/// The variance of one expert's load, in a step of `tokens`.
+double load_variance(const ExpertBank& bank, double tokens);
+
+/// The chance that a token has an expert among `experts` given ones.
+double chance_of_any(const ExpertBank& bank, Count experts);
 
 }  // namespace tierline

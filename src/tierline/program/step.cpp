@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tierline/program/imbalance.hpp"
+
 namespace tierline {
 namespace {
 
@@ -17,9 +19,19 @@ double per_sequence(const Extent& extent, const SequenceGroup& group) {
     case Axis::scores: return static_cast<double>(group.new_tokens) * context;
     case Axis::sequences: return 1;
     case Axis::resumed: return group.cached_tokens > 0 ? 1 : 0;
+    case Axis::pooled:
+    case Axis::routed: return static_cast<double>(group.new_tokens);
     case Axis::fixed: break;
   }
   return 0;
+}
+
+/// Of a sequence's latest `entries`, those that the other sequences have too. Each picks its own top k.
+double shared_entries(const Extent& extent, const SequenceGroup& group, double entries) {
+  if ((extent.axis != Axis::context && extent.axis != Axis::retained) || extent.reach == Reach::chosen)
+    return 0;
+  return std::max(entries - static_cast<double>(group.cached_tokens + group.new_tokens - group.shared_tokens),
+                  0.0);
 }
 
 }  // namespace
@@ -29,9 +41,13 @@ double evaluate(const Extent& extent, const Step& step) {
   if (extent.axis == Axis::fixed) return factor;
   double total = 0;
   for (const SequenceGroup& group : step.groups) {
-    total += static_cast<double>(group.sequences) * per_sequence(extent, group);
+    const double each = per_sequence(extent, group);
+    total +=
+        static_cast<double>(group.sequences + (extent.axis >= Axis::pooled ? group.elsewhere : 0)) * each;
+    if (group.shared_tokens > 0)
+      total -= static_cast<double>(group.sequences - 1) * shared_entries(extent, group, each);
   }
-  return factor * total;
+  return factor * (extent.axis == Axis::routed ? busiest_rows(extent.bank, total) : total);
 }
 
 Count visible_cache(const SequenceGroup& group, Count window, Reach reach) {

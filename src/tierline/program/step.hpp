@@ -5,6 +5,7 @@
 
 #include "tierline/core/integer.hpp"
 #include "tierline/core/names.hpp"
+#include "tierline/program/routing.hpp"
 
 namespace tierline {
 
@@ -13,7 +14,9 @@ struct SequenceGroup {
   Count sequences = 1;
   Count new_tokens = 1;
   Count cached_tokens = 0;
-  Count outputs = 1;  ///< positions of a sequence that need logits
+  Count outputs = 1;        ///< positions of a sequence that need logits
+  Count shared_tokens = 0;  ///< the first cached ones, which all the sequences have in common
+  Count elsewhere = 0;      ///< like sequences on other ranks, whose tokens meet these at the experts
 };
 
 /// One pass through a model. Prefill, decode, a chunked mixed batch and the verification of drafted tokens
@@ -37,9 +40,12 @@ enum class Axis : std::uint8_t {
   scores,    ///< new tokens x context: the whole score matrix of a head
   sequences,
   resumed,  ///< sequences that have earlier tokens
+  pooled,   ///< new tokens, with those of the sequences elsewhere
+  routed,   ///< pairs of a pooled token and an expert, on the busiest rank
 };
 constexpr auto names_of(Axis /*tag*/) {
-  return make_names("fixed", "tokens", "outputs", "context", "retained", "scores", "sequences", "resumed");
+  return make_names("fixed", "tokens", "outputs", "context", "retained", "scores", "sequences", "resumed",
+                    "pooled", "routed");
 }
 
 /// Which earlier tokens a window holds.
@@ -55,13 +61,15 @@ struct Extent {
   Count factor = 1;
   Count window = no_window;
   Reach reach = Reach::sliding;
+  ExpertBank bank;  ///< of the routed axis
 };
 
 constexpr Extent fixed(Count rows) { return {.factor = rows}; }
 inline constexpr Extent per_token{.axis = Axis::tokens};
 inline constexpr Extent per_output{.axis = Axis::outputs};
+inline constexpr Extent per_pooled_token{.axis = Axis::pooled};
 
-/// A whole number, as a double because scores can pass 2^63.
+/// A double, because scores can pass 2^63 and routed rows are a mean. Shared cache entries count once.
 double evaluate(const Extent& extent, const Step& step);
 
 /// Earlier tokens that the first new token of `group` sees.

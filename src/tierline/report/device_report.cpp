@@ -13,8 +13,8 @@ namespace tierline {
 namespace {
 
 template <class T>
-Value value_of(const MaybeFigure<T>& figure) {
-  return figure ? Value(figure->value) : Value(Unknown{});
+Value cell_of(const MaybeFigure<T>& figure) {
+  return or_unknown(value_of(figure));
 }
 
 /// Such as "bandwidth unverified", for the doubtful figures under `prefix`.
@@ -89,8 +89,8 @@ Table hierarchy_table(const Machine& machine) {
     table.rows.push_back(
         {key,
          {resource_name(machine, resource), tier.owner ? name_value(*tier.owner) : Blank{},
-          is_link(resource) ? Blank{} : value_of(tier.capacity), value_of(tier.bandwidth),
-          value_of(tier.measured_bandwidth), value_of(tier.latency), doubts_under(machine, key + ".")}});
+          is_link(resource) ? Blank{} : cell_of(tier.capacity), cell_of(tier.bandwidth),
+          cell_of(tier.measured_bandwidth), cell_of(tier.latency), doubts_under(machine, key + ".")}});
   }
   return table;
 }

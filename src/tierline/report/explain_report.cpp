@@ -3,33 +3,25 @@
 #include <fmt/core.h>
 
 #include "tierline/core/text.hpp"
+#include "tierline/report/deployment_tables.hpp"
 
 namespace tierline {
 namespace {
 
+/// With speculation a step yields several tokens, and decode is the mean for one.
+const char* decode_unit(const Explanation& explanation) {
+  return explanation.deployment.speculation ? "token" : "step";
+}
+
 PhaseView view_of(const Explanation& explanation, PhaseKind kind) {
   const std::string name(name_of(kind));
   return {.path = name,
-          .title = kind == PhaseKind::decode ? "Decode step" : capitalized(name),
+          .title = kind == PhaseKind::decode ? "Decode " + std::string(decode_unit(explanation))
+                                             : capitalized(name),
           .phase = explanation.evaluation.phases[kind],
-          .program = explanation.evaluation.program,
+          .program = listing_of(explanation.evaluation, kind),
           .machine = explanation.deployment.machine,
           .overlap = explanation.deployment.overlap};
-}
-
-Prose title_of(const Explanation& explanation) {
-  const Deployment& deployment = explanation.deployment;
-  const Storage& storage = explanation.evaluation.plan.numerics.storage;
-  const auto [batch, input, output] = deployment.workload;
-  const std::string cache =
-      explanation.evaluation.capacity.kv.value > 0 ? fmt::format(", {} cache", storage.kv.name) : "";
-  std::string title = fmt::format("{} ({}{}) on {} x {}, batch {}, {} in, {} out", deployment.model.name,
-                                  storage.weights.name, cache, deployment.tensor_parallel,
-                                  deployment.machine.name, display(batch), display(input), display(output));
-  if (deployment.fusion == Fusion::none) title += ", unfused";
-  if (deployment.attention == AttentionKernel::naive) title += ", naive attention";
-  if (deployment.overlap == Overlap::none) title += ", no overlap";
-  return {.style = Prose::Style::title, .sentences = {title}};
 }
 
 Prose verdict_of(const Explanation& explanation) {
@@ -43,13 +35,12 @@ Prose verdict_of(const Explanation& explanation) {
   sentences.push_back(capitalized(fmt::format(
       "{}{} {}.", fits(capacity) ? "" : "it does not fit; with room enough, ", phase, describe_limit(view))));
   sentences.push_back(fmt::format(
-      "{} {} {}tokens/s a user{}.", describe_time(view, focus == PhaseKind::decode ? " a step" : ""),
+      "{} {} {}tokens/s a user{}.",
+      describe_time(view, focus == PhaseKind::decode ? " a " + std::string(decode_unit(explanation)) : ""),
       display(ceiling_per_user(evaluation, focus)), focus == PhaseKind::prefill ? "prompt " : "",
       evaluation.workload.batch > 1 ? fmt::format(", {} in all", display(ceiling_in_all(evaluation, focus)))
                                     : ""));
-  sentences.push_back(fmt::format("{}: each device needs {} and has {}.",
-                                  fits(capacity) ? "Fits" : "Too large", display(required(capacity)),
-                                  display(capacity.total - capacity.held_back)));
+  sentences.push_back(describe_fit(explanation.deployment, capacity));
   const Share in_prefill{evaluation.phases[PhaseKind::prefill].floor.time /
                          evaluation.phases[PhaseKind::request].floor.time};
   if (focus == PhaseKind::decode && in_prefill.value > 0.5) {
@@ -60,23 +51,7 @@ Prose verdict_of(const Explanation& explanation) {
 }
 
 Table inputs_of(const Explanation& explanation, const Breakdown& breakdown) {
-  const Deployment& deployment = explanation.deployment;
-  const Storage& storage = explanation.evaluation.plan.numerics.storage;
-  Table inputs = field_table("inputs", "", Audience::programs);
-  add_field(inputs, "model", "", deployment.model.name);
-  add_device_inputs(inputs, deployment.machine);
-  add_field(inputs, "batch", "", deployment.workload.batch);
-  add_field(inputs, "input", "", deployment.workload.input);
-  add_field(inputs, "output", "", deployment.workload.output);
-  add_field(inputs, "weights", "", std::string(storage.weights.name));
-  add_field(inputs, "kv", "", std::string(storage.kv.name));
-  add_field(inputs, "tp", "", deployment.tensor_parallel);
-  add_field(inputs, "devices_per_host", "", deployment.machine.topology.devices_per_host);
-  add_field(inputs, "fusion", "", name_value(deployment.fusion));
-  add_field(inputs, "attention", "", name_value(deployment.attention));
-  add_field(inputs, "overlap", "", name_value(deployment.overlap));
-  add_field(inputs, "routing", "", name_of(deployment.routing));
-  add_field(inputs, "headroom", "", Share{deployment.headroom});
+  Table inputs = deployment_fields("inputs", explanation.deployment, explanation.evaluation.setup.plan);
   add_field(inputs, "phase", "", name_value(explanation.focus));
   add_field(inputs, "tier", "", name_value(breakdown.boundary));
   return inputs;
@@ -116,7 +91,10 @@ void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, c
   const PhaseView view = view_of(explanation, kind);
   const Audience audience = kind == explanation.focus ? Audience::all : Audience::programs;
   report.sections.emplace_back(summary_fields(view));
-  report.sections.emplace_back(resource_table(view, audience));
+  Table resources = resource_table(view, audience);
+  if (explanation.deployment.parallel.pipeline > 1)
+    resources.title += fmt::format(", in the busiest stage ({})", explanation.evaluation.busiest[kind] + 1);
+  report.sections.emplace_back(resources);
   add_breakdowns(report, view, breakdown, audience);
 }
 
@@ -132,43 +110,16 @@ std::string describe_room(const Explanation& explanation) {
   return options.empty() ? "" : fmt::format("There is room {}.", list_of(options, "or"));
 }
 
-void add_capacity(Report& report, const Explanation& explanation) {
-  const Capacity& capacity = explanation.evaluation.capacity;
-  Table summary = field_table("capacity", "", Audience::programs);
-  add_field(summary, "fits", "", fits(capacity));
-  add_field(summary, "required_bytes", "", required(capacity));
-  add_field(summary, "kv_bytes_per_token", "", capacity.kv_per_token);
-  add_field(summary, "kv_pool_tokens", "", or_unknown(kv_pool_tokens(capacity)));
-  add_field(summary, "largest_batch", "", or_unknown(explanation.largest_batch));
-  add_field(summary, "longest_input", "", or_unknown(explanation.longest_input));
-  report.sections.emplace_back(summary);
-
-  Table table{.path = "capacity",
-              .title = "Capacity of one device",
-              .nesting = Nesting::by_row,
-              .columns = {{"", "item", Audience::people},
-                          {"", "size"},
-                          {"", "share", Audience::people},
-                          {.audience = Audience::people}},
-              .note = describe_room(explanation)};
-  const auto add = [&](std::string key, std::string label, Bytes size) {
-    table.rows.push_back(
-        {std::move(key),
-         {std::move(label), size, size.value < 0 ? Value(Blank{}) : Share{size / capacity.total},
-          size == capacity.total ? Bar{} : Bar{size / capacity.total}},
-         size.value != 0 ? Audience::all : Audience::programs});
-  };
-  add("weight_bytes", "weights", capacity.weights);
-  add("vision_bytes", "vision tower", capacity.vision);
-  add("prediction_bytes", "prediction layers", capacity.prediction);
-  add("kv_bytes", "KV cache", capacity.kv);
-  add("index_cache_bytes", "the indexer's cache", capacity.index_cache);
-  add("state_bytes", "recurrent state", capacity.state);
-  add("activation_bytes", "activations at their peak", capacity.activations);
-  add("held_back_bytes", "held back by --headroom", capacity.held_back);
-  add("spare_bytes", fits(capacity) ? "spare" : "spare: none", spare(capacity));
-  add("total_bytes", "total", capacity.total);
-  report.sections.emplace_back(table);
+void add_room(Report& report, const Explanation& explanation) {
+  const Deployment& deployment = explanation.deployment;
+  const Evaluation& evaluation = explanation.evaluation;
+  report.sections.emplace_back(stage_table(deployment, evaluation));
+  add_capacity(report, deployment, evaluation.capacity, explanation.ideal, describe_room(explanation));
+  Table most = field_table("capacity", "", Audience::programs);
+  add_field(most, "largest_batch", "", or_unknown(explanation.largest_batch));
+  add_field(most, "longest_input", "", or_unknown(explanation.longest_input));
+  report.sections.emplace_back(most);
+  report.sections.emplace_back(headroom_table(deployment, evaluation.capacity, explanation.growth));
 }
 
 std::string describe(const TurningPoint& point, const Machine& machine) {
@@ -239,11 +190,12 @@ Table advice_table(const Explanation& explanation) {
 }  // namespace
 
 Report explain_report(const Explanation& explanation, const Breakdown& breakdown) {
-  Report report{.command = "explain",
-                .sections = {title_of(explanation), verdict_of(explanation),
-                             inputs_of(explanation, breakdown), phase_table(explanation)}};
+  Report report{
+      .command = "explain",
+      .sections = {deployment_title(explanation.deployment, explanation.evaluation.setup.plan),
+                   verdict_of(explanation), inputs_of(explanation, breakdown), phase_table(explanation)}};
   for (const PhaseKind kind : every<PhaseKind>) add_phase(report, explanation, kind, breakdown);
-  add_capacity(report, explanation);
+  add_room(report, explanation);
   report.sections.emplace_back(advice_table(explanation));
   report.sections.emplace_back(turning_point_table(explanation));
   report.sections.emplace_back(working_set_table(explanation.working_sets, explanation.deployment.machine));

@@ -14,7 +14,7 @@ namespace {
 
 /// Sizes do not depend on how a device would compute, so no device is needed.
 Program lower_for_sizes(const Model& model, const Storage& storage, Count ranks) {
-  return lower(model, {.numerics = {.storage = storage}, .tensor_parallel = ranks});
+  return lower(model, {.numerics = {.storage = storage}, .parallel = {.tensor = ranks}});
 }
 
 std::string describe(Absent /*nothing*/) { return "none"; }

@@ -10,11 +10,14 @@ Prose verdict_of(const PhaseView& view) {
   const Floor& floor = view.phase.floor;
   const auto rate = peak_for(totals, view.machine);
   const double share = reachable_share_of_peak(floor);
-  const std::string reach =
-      rate && share > 0 ? fmt::format("{}, {} of the {} peak", display(*rate * share), display(Share{share}),
-                                      totals.matrix.value > 0 ? "matrix" : "vector")
-                        : display(ByteRate{totals.compulsory[Resource::memory].value / floor.time.value}) +
-                              " of main memory";
+  std::string reach = rate && share > 0
+                          ? fmt::format("{}, {} of the {} peak", display(*rate * share),
+                                        display(Share{share}), totals.matrix.value > 0 ? "matrix" : "vector")
+                          : display(ByteRate{totals.compulsory[Resource::memory].value / floor.time.value}) +
+                                " of main memory";
+  const Resource limit = limit_of(floor);
+  if (is_link(limit))
+    reach = display(ByteRate{totals.written[limit].value / floor.time.value}) + " sent by each device";
   return {.path = "verdict",
           .style = Prose::Style::verdict,
           .sentences = {fmt::format("It {}.", describe_limit(view)),

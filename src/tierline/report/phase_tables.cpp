@@ -75,7 +75,7 @@ Row resource_row(const PhaseView& view, Resource resource) {
 std::string shape_of(const Tensor& tensor) {
   const std::string axis(name_of(tensor.rows.axis));
   if (tensor.rows.axis == Axis::scores) return fmt::format("{} x tokens x context", tensor.rows.factor);
-  std::string shape = tensor.bank ? fmt::format("{} experts x ", tensor.bank->experts) : "";
+  std::string shape = tensor.bank ? fmt::format("{} experts x ", experts_in(tensor)) : "";
   if (tensor.rows.axis == Axis::fixed || tensor.rows.factor > 1)
     shape += fmt::format("{} x ", tensor.rows.factor);
   if (tensor.rows.axis != Axis::fixed) shape += axis + " x ";
@@ -162,8 +162,12 @@ std::string describe_limit(const PhaseView& view) {
                        display(intensity_at(totals, Resource::memory)),
                        resource_name(view.machine, Resource::memory), display(ridge));
   }
-  if (is_link(limit))
-    return fmt::format("{}: each device sends {} over it", lead, display(totals.written[limit]));
+  if (is_link(limit)) {
+    const Traffic sent = totals.written[limit];
+    const Traffic fetched = totals.compulsory[limit] - sent;
+    return fmt::format("{}: each device {} {} over it", lead, sent < fetched ? "fetches" : "sends",
+                       display(std::max(sent, fetched)));
+  }
   const Group largest = ranked_groups(view, Grouping::role, limit).front();
   return fmt::format("{}: {} of its traffic is {}", lead,
                      display(Share{largest.totals.compulsory[limit] / totals.compulsory[limit]}),

@@ -15,7 +15,7 @@ struct PhaseView {
   std::string path;  ///< of its JSON object
   std::string title;
   const Phase& phase;
-  const Program& program;
+  Program program;
   const Machine& machine;
   Overlap overlap;
 };

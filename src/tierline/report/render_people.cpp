@@ -88,6 +88,8 @@ std::string text_of(const Table& table, bool colour) {
 
 std::string text_of(const Prose& prose, bool colour) {
   std::string text = prose.title.empty() ? "" : bold(prose.title, colour) + "\n";
+  if (prose.style == Prose::Style::command)
+    return fmt::format("{}{}{}\n", text, gap, printable(prose.sentences.front()));
   for (const std::string& sentence : prose.sentences) {
     const bool is_first = text.empty();
     const std::string_view lead = prose.style == Prose::Style::list ? "  - " : gap;
@@ -128,6 +130,9 @@ std::string markdown_of(const Table& table) {
 
 std::string markdown_of(const Prose& prose) {
   std::string text = heading(prose.title);
+  // Indented, so that no run of backticks in it can end the block.
+  if (prose.style == Prose::Style::command)
+    return fmt::format("{}    {}\n", text, printable(prose.sentences.front()));
   for (const std::string& sentence : prose.sentences) {
     if (prose.style == Prose::Style::title) {
       text += fmt::format("# {}\n", escaped(sentence));

@@ -3,68 +3,144 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/core.h>
+
+#include "tierline/core/display.hpp"
+#include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/program/residency.hpp"
+#include "tierline/study/engine_capacity.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {
 namespace {
 
 /// The prefill pass with the most activations: full of tokens, and at the ends of the prompts.
-Step largest_prefill_pass(const Program& program, const Workload& workload) {
-  if (program.is_eager) return prefill_step(workload.batch, workload.input);
-  const Count tokens = std::min(workload.input, prefill_chunk_tokens);
-  const Count whole = std::min(workload.batch, prefill_chunk_tokens / tokens);
-  Step step{{{whole, tokens, workload.input - tokens}}};
-  const Count rest = prefill_chunk_tokens - (whole * tokens);
-  if (whole < workload.batch && rest > 0) step.groups.push_back({1, rest, tokens - rest});
+Step largest_prefill_pass(const SequenceGroup& prompts, std::optional<Count> chunk) {
+  if (!chunk) return {{prompts}};
+  const auto part = [&](Count sequences, Count tokens, Count cached) {
+    return SequenceGroup{.sequences = sequences,
+                         .new_tokens = tokens,
+                         .cached_tokens = prompts.cached_tokens + cached,
+                         .elsewhere = prompts.elsewhere * sequences / prompts.sequences};
+  };
+  const Count tokens = std::min(prompts.new_tokens, *chunk);
+  const Count whole = std::min(prompts.sequences, *chunk / tokens);
+  Step step{{part(whole, tokens, prompts.new_tokens - tokens)}};
+  const Count rest = *chunk - (whole * tokens);
+  if (whole < prompts.sequences && rest > 0) step.groups.push_back(part(1, rest, tokens - rest));
   return step;
 }
 
+Count surviving_replicas(const Deployment& deployment, Count failed_hosts) {
+  const Count replicas = deployment.parallel.data;
+  if (failed_hosts == 0) return replicas;
+  const Count hosts = host_count(deployment);
+  const Count lost = failed_hosts * ceil_div(replicas, hosts);
+  if (lost < replicas) return replicas - lost;
+  throw InputError(fmt::format("--failed-hosts {}: no replica would be left of {} on {}", failed_hosts,
+                               replicas, count_of(hosts, "host")),
+                   "add replicas with --dp until they fill more hosts than may fail");
+}
+
+/// All the room left by the rest, in sequences of this length.
+std::optional<Count> ideal_pool_tokens(const Capacity& capacity, const Step& last) {
+  const Bytes cache = capacity.held.kv + capacity.held.index_cache + capacity.reserves.pages;
+  if (cache.value == 0) return std::nullopt;
+  const Count tokens = exact_count(evaluate({Axis::retained}, last));
+  return narrow(WideCount{std::max<Count>((spare(capacity) + cache).value, 0)} * tokens / cache.value);
+}
+
 /// The last value of `field` at which the deployment fits, unless it fits all the way to `most`.
-std::optional<Count> last_fitting(const Program& program, const Deployment& deployment,
-                                  Count Workload::* field, Count most) {
+std::optional<Count> last_fitting(const Setup& setup, const Deployment& deployment, View view,
+                                  Count Workload::* field, Count least, Count most) {
   Workload workload = deployment.workload;
-  const auto too_large = first_where(1, most, [&](Count value) {
+  const auto too_large = first_where(least, most, [&](Count value) {
     workload.*field = value;
-    return !fits(capacity_for(program, workload, deployment));
+    return !fits(capacity_for(setup, deployment, workload, view));
   });
-  return too_large ? std::optional(*too_large - 1) : std::nullopt;
+  if (!too_large) return std::nullopt;
+  return *too_large == least ? 0 : *too_large - 1;
 }
 
 }  // namespace
 
-Capacity capacity_for(const Program& program, const Workload& workload, const Deployment& deployment) {
-  const Bytes total = memory_capacity(deployment.machine);
-  const Step last = last_step(workload);
-  Bytes activations = peak_activation_bytes(program, largest_prefill_pass(program, workload));
+Holdings holdings_for(const Setup& setup, std::size_t stage, const Deployment& deployment,
+                      const Workload& workload) {
+  const Program& program = setup.stages[stage];
+  const Step last = last_step(deployment, workload);
+  auto chunk = chunk_limit(deployment, workload);
+  if (!chunk && !deployment.engine && !program.is_eager) chunk = prefill_chunk_tokens;
+  Bytes activations =
+      peak_activation_bytes(program, largest_prefill_pass(prompts_of(deployment, workload), chunk));
   if (workload.output > 1) activations = std::max(activations, peak_activation_bytes(program, last));
-  return {.total = total,
-          .held_back = {exact_count(std::round(as_traffic(total).value * deployment.headroom))},
-          .weights = weight_bytes(program),
+
+  const bool drafts = stage + 1 == setup.stages.size();
+  const auto cached = [&](Role role) {
+    return resident_bytes(program, role, last) +
+           (drafts && setup.draft ? resident_bytes(*setup.draft, role, last) : Bytes{});
+  };
+  return {.weights = weight_bytes(program),
           .vision = program.idle.vision,
           .prediction = program.idle.prediction,
-          .kv = resident_bytes(program, Role::kv_cache, last),
-          .index_cache = resident_bytes(program, Role::index_cache, last),
-          .state = resident_bytes(program, Role::state, last),
-          .activations = activations,
-          .kv_per_token = kv_bytes_per_token(program),
-          .tokens = exact_count(evaluate({Axis::retained}, last))};
+          .draft = drafts ? setup.draft_weights : Bytes{},
+          .kv = cached(Role::kv_cache),
+          .index_cache = cached(Role::index_cache),
+          .state = cached(Role::state),
+          .activations = activations};
 }
 
-std::optional<Count> kv_pool_tokens(const Capacity& capacity) {
-  const Bytes cache = capacity.kv + capacity.index_cache;
-  if (cache.value == 0) return std::nullopt;
-  return narrow(WideCount{std::max<Count>((spare(capacity) + cache).value, 0)} * capacity.tokens /
-                cache.value);
+Workload at_peak(const Deployment& deployment, Workload workload, const Headroom& headroom) {
+  constexpr double rounding = 1e-9;
+  const Count batch =
+      workload.batch +
+      exact_count(std::ceil((static_cast<double>(workload.batch) * headroom.burst) - rounding));
+  workload.batch =
+      ceil_div(batch, surviving_replicas(deployment, headroom.failed_hosts)) * deployment.parallel.data;
+  return workload;
 }
 
-std::optional<Count> largest_batch(const Program& program, const Deployment& deployment) {
-  return last_fitting(program, deployment, &Workload::batch, limits::sequences);
+Capacity capacity_for(const Setup& setup, const Deployment& deployment, const Workload& workload, View view) {
+  const Workload peak = at_peak(deployment, workload, deployment.headroom);
+  const Step last = last_step(deployment, peak);
+  const Bytes total = memory_capacity(deployment.machine);
+  std::vector<Capacity> stages;
+  stages.reserve(setup.stages.size());
+  for (std::size_t stage = 0; stage < setup.stages.size(); ++stage) {
+    stages.push_back({.stage = stage,
+                      .total = total,
+                      .held_back = scaled(total, deployment.headroom.share),
+                      .held = holdings_for(setup, stage, deployment, peak)});
+  }
+  if (view == View::engine) add_reserves(stages, setup, deployment, peak);
+
+  Capacity tightest = std::ranges::min(stages, {}, [](const Capacity& stage) { return spare(stage); });
+  const Step allocated = view == View::engine ? allocated_step(deployment, peak) : last;
+  Bytes on_hosts;
+  for (Capacity& stage : stages) {
+    on_hosts += host_bytes(setup.stages[stage.stage], allocated);
+    if (view == View::ideal || !deployment.engine) stage.kv_pool_tokens = ideal_pool_tokens(stage, last);
+    if (stage.kv_pool_tokens)
+      tightest.kv_pool_tokens = std::min(*stage.kv_pool_tokens, tightest.kv_pool_tokens.value_or(max_count));
+    tightest.refusal = std::max(tightest.refusal, stage.refusal);
+    tightest.is_squeezed |= stage.is_squeezed;
+  }
+  const Parallelism& parallel = deployment.parallel;
+  tightest.kv_per_token = kv_bytes_per_token(setup.stages[tightest.stage]);
+  tightest.on_host = {(on_hosts * (parallel.tensor * parallel.data)).value / host_count(deployment)};
+  if (tightest.on_host > capacity(deployment.machine, Resource::host).value_or(Bytes{max_count}))
+    tightest.refusal = Refusal::host;
+  return tightest;
 }
 
-std::optional<Count> longest_input(const Program& program, const Deployment& deployment) {
-  return last_fitting(program, deployment, &Workload::input, limits::tokens - deployment.workload.output);
+std::optional<Count> largest_batch(const Setup& setup, const Deployment& deployment, View view) {
+  return last_fitting(setup, deployment, view, &Workload::batch, 1, limits::sequences);
+}
+
+std::optional<Count> longest_input(const Setup& setup, const Deployment& deployment, View view) {
+  const Workload& workload = deployment.workload;
+  return last_fitting(setup, deployment, view, &Workload::input, workload.prefix + 1,
+                      limits::tokens - workload.output);
 }
 
 }  // namespace tierline

@@ -10,9 +10,13 @@
 #include "tierline/core/overloaded.hpp"
 #include "tierline/machine/figures.hpp"
 #include "tierline/program/residency.hpp"
+#include "tierline/study/placement_caveats.hpp"
 
 namespace tierline {
 namespace {
+
+/// As a share of a floor.
+constexpr double negligible_time = 0.001;
 
 template <class Kind>
 bool has_operation(const Program& program) {
@@ -74,7 +78,7 @@ void note_floor(Caveats& caveats, const Totals& totals, const Machine& machine, 
   std::vector<std::string> unknown;
   for (const Resource resource : every<Resource>) {
     if (totals.compulsory[resource].value == 0 || rate_for(totals, machine, resource)) continue;
-    if (is_link(resource)) {
+    if (is_link(resource) || totals.stalled[resource].value > 0) {
       caveats.warnings.push_back(fmt::format(
           "The floor leaves out {0} traffic, as its rate is unknown; give it with --set {0}.bandwidth=RATE.",
           name_of(resource)));
@@ -92,70 +96,14 @@ void note_routing(Caveats& caveats, const Program& program, const Step& step) {
       std::ranges::find_if(program.tensors, [](const Tensor& tensor) { return tensor.bank.has_value(); });
   if (routed == program.tensors.end()) return;
   const ExpertBank bank = routed->bank.value_or(ExpertBank{});
-  caveats.assumptions.push_back(
-      fmt::format("With --routing {}, a step of {} reads {:.1f} of a layer's {} experts on average. A router "
-                  "that favours fewer can beat the floor.",
-                  name_of(bank.routing), count_of(exact_count(evaluate(per_token, step)), "token"),
-                  experts_read(*routed, step), bank.experts));
-}
-
-void note_ranks(Caveats& caveats, const Deployment& deployment) {
-  const Machine& machine = deployment.machine;
-  const RankLayout layout = lay_out_ranks(machine, deployment.tensor_parallel);
-  std::vector<std::string> levels;
-  const auto add_level = [&](Resource link, Count members) {
-    if (members == 1) return;
-    levels.push_back(fmt::format("{} over {}", count_of(members, levels.empty() ? "device" : "such group"),
-                                 resource_name(machine, link)));
-  };
-  add_level(Resource::link, layout.on_link);
-  add_level(Resource::host_link, layout.groups_in_host);
-  add_level(Resource::network, layout.hosts);
-  caveats.assumptions.push_back(fmt::format(
-      "Bytes and FLOPs are for one device. Collectives are rings of {}{}.", list_of(levels, "and"),
-      layout.hosts > 1
-          ? fmt::format(", with {} a host", count_of(machine.topology.devices_per_host, "device"))
-          : ""));
-}
-
-void note_scale_up(Caveats& caveats, const Machine& machine, Count ranks) {
-  const Topology& topology = machine.topology;
-  const auto rate = link_bandwidth(machine, ranks);
-  if (ranks == 1 || !rate) return;
-  if (rate < bandwidth(machine, Resource::link)) {
-    caveats.assumptions.push_back(
-        fmt::format("Each device sends at most {}: link.pair_bandwidth to each of {}.", display(*rate),
-                    count_of(ranks - 1, "peer")));
-  }
-  if (topology.domain && topology.domain->value == 2 && !topology.link_spans_hosts) {
-    caveats.assumptions.emplace_back(
-        "The cards are bridged in pairs; if yours are not, add --set link.domain=1.");
-  }
-}
-
-void note_capacity(Caveats& caveats, const Evaluation& evaluation) {
-  const Capacity& capacity = evaluation.capacity;
-  const Workload& workload = evaluation.workload;
-  if (!fits(capacity)) {
-    caveats.warnings.push_back(
-        fmt::format("This does not fit: a device is {} short. The floors assume that it does.",
-                    display(Bytes{} - spare(capacity))));
-  } else if (is_tight(capacity)) {
-    caveats.warnings.emplace_back(
-        "This fits with under 10% to spare, and serving engines commonly reserve that much.");
-  }
-  if (evaluation.program.is_eager) {
-    caveats.assumptions.emplace_back(
-        "Each kernel runs over the whole batch, as in eager code, so what passes between kernels counts "
-        "where it outgrows the caches.");
-  } else if (workload.batch * workload.input > prefill_chunk_tokens) {
-    caveats.assumptions.push_back(
-        fmt::format("For capacity, prefill runs in chunks of {} tokens, as engines run it.",
-                    display(prefill_chunk_tokens)));
-  }
-  caveats.left_out.emplace_back(
-      "From capacity: the runtime's own context, workspaces, graphs and part-filled cache pages. "
-      "Hold room back for them with --headroom.");
+  const double tokens = evaluate(per_pooled_token, step);
+  std::string text =
+      fmt::format("With --routing {}, a step of {} reads {:.1f} of a layer's {} experts on average",
+                  name_of(bank.routing), count_of(exact_count(tokens), "token"),
+                  experts_touched(bank, tokens), bank.experts);
+  if (bank.parts > 1) text += fmt::format(", {:.2f} on the busiest rank", experts_read(*routed, step));
+  if (tokens > 1 || bank.parts > 1) text += ". A router that spreads them otherwise can beat the floor";
+  caveats.assumptions.push_back(text + ".");
 }
 
 }  // namespace
@@ -194,46 +142,53 @@ Caveats caveats_for(const Model& model, const Storage& storage, const Program& p
     caveats.assumptions.push_back(fmt::format("The indexer keeps and scores its keys in {}.",
                                               index_cache_encoding(storage).format.name));
   }
-  if (program.idle.vision.value > 0)
-    caveats.left_out.emplace_back("Work on images: the vision tower counts towards capacity only.");
+  if (program.idle.vision.value > 0) {
+    caveats.left_out.emplace_back(
+        "Image tokens and work on images: the vision tower's weights count, and no more.");
+  }
   if (!storage.is_checkpoints && is_llama_cpp(storage) &&
       program.idle.vision + program.idle.prediction > Bytes{}) {
     caveats.assumptions.emplace_back(
         "A GGUF file holds no vision tower, and may hold no prediction layers; give the file to count only "
         "what it has.");
   }
-  if (program.idle.prediction.value > 0) {
-    caveats.assumptions.emplace_back(
-        "Prediction layers count towards capacity and are not run. Engines load them only to speculate.");
-  }
+
   return caveats;
 }
 
 Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) {
   const Machine& machine = deployment.machine;
-  const Program& program = evaluation.program;
+  const Setup& setup = evaluation.setup;
+  const Program& program = setup.stages[evaluation.busiest[PhaseKind::request]];
   const Totals& totals = evaluation.phases[PhaseKind::request].totals;
-  Caveats caveats = caveats_for(deployment.model, evaluation.plan.numerics.storage, program,
+  Caveats caveats = caveats_for(deployment.model, setup.plan.numerics.storage, setup.stages.front(),
                                 deployment.workload.input + deployment.workload.output);
   note_floor(caveats, totals, machine, deployment.overlap);
-  note_arithmetic(caveats, program, evaluation.plan.numerics, machine);
-  note_routing(caveats, program, last_step(deployment.workload));
+  note_arithmetic(caveats, program, setup.plan.numerics, machine);
+  note_routing(caveats, program, last_step(deployment, deployment.workload));
+  note_placement(caveats, deployment, evaluation);
 
+  // Token ids and embedding rows never make the host matter.
   std::set<std::string> used = rates_used(totals);
-  used.insert("memory.capacity");
-  std::string latencies = "Launching " + count_of(kernel_count(program), "kernel");
-  if (deployment.tensor_parallel > 1) {
-    note_ranks(caveats, deployment);
-    note_scale_up(caveats, machine, totals.ranks_on_link);
-    used.insert({"link.domain", "link.pair_bandwidth"});
-    latencies += " and the latency of " + count_of(collective_count(program), "collective");
+  const Floor& floor = evaluation.phases[PhaseKind::request].floor;
+  for (const Resource resource : {Resource::host_link, Resource::host}) {
+    if (floor.by_resource[resource] / floor.time < negligible_time)
+      used.erase(fmt::format("{}.bandwidth", name_of(resource)));
   }
-  // Token ids alone never make the host link matter.
-  if (lay_out_ranks(machine, deployment.tensor_parallel).groups_in_host == 1)
-    used.erase("host_link.bandwidth");
+  used.insert("memory.capacity");
+  if (deployment.parallel.tensor > 1) used.insert({"link.domain", "link.pair_bandwidth"});
   note_figures(caveats, machine, used);
-  caveats.left_out.push_back(latencies + " a step; scheduling, tokenizing and queueing on the host.");
-  note_capacity(caveats, evaluation);
+
+  Count kernels = 0;
+  Count collectives = 0;
+  for (const Program& stage : setup.stages) {
+    kernels += kernel_count(stage);
+    collectives += collective_count(stage);
+  }
+  caveats.left_out.push_back(fmt::format(
+      "Launching {}{} a step; scheduling, tokenizing and queueing on the host.", count_of(kernels, "kernel"),
+      collectives > 0 ? " and the latency of " + count_of(collectives, "collective") : ""));
+  note_capacity(caveats, deployment, setup, evaluation.capacity);
   return caveats;
 }
 
@@ -245,6 +200,8 @@ Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const To
       "Operands start in main memory. A loop over operands that fit in a cache can beat the floor.");
   note_arithmetic(caveats, op.program, numerics, machine);
   note_routing(caveats, op.program, op.step);
+  if (const auto* collective = std::get_if<Collective>(&op.program.operators.front().operation))
+    note_ranks(caveats, machine, collective->ranks);
   note_figures(caveats, machine, rates_used(totals));
   caveats.left_out.push_back(fmt::format("Launching {}: microseconds, which outweighs a small operator.",
                                          count_of(kernel_count(op.program), "kernel")));

@@ -1,17 +1,56 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
+#include "tierline/engine/profile.hpp"
 #include "tierline/ledger/floor.hpp"
 #include "tierline/lower/plan.hpp"
 
 namespace tierline {
 
-/// A fixed batch of equal requests.
+/// A fixed batch of equal requests, over all replicas.
 struct Workload {
   Count batch = 1;
   Count input = 1024;
   Count output = 128;
+  Count prefix =
+      0;  ///< input tokens that all have in common, and that an earlier request has left in the cache
+};
+
+/// Drafts some tokens, and checks them all in one step of the model.
+struct Speculation {
+  enum class Drafter : std::uint8_t { head, ngram, model };
+
+  Drafter drafter = Drafter::head;
+  Model model;  ///< for Drafter::model
+  Count tokens = 3;
+  double acceptance = 0.7;  ///< the chance that a token is kept, if those before it were
+};
+
+/// `draft` is "head", "ngram", or a model for `load` to read. The acceptance is a guess that suits it.
+Speculation speculation_with(std::string_view draft, Model (*load)(std::string_view));
+
+/// "head", "ngram", or the draft model's name.
+std::string draft_name(const Speculation& speculation);
+
+/// Room to keep for what the workload does not state.
+struct Headroom {
+  double share = 0;  ///< of each device's capacity
+  double burst = 0;  ///< more sequences, as a share of the batch
+  Count failed_hosts = 0;
+};
+
+/// Empty ones take the engine's defaults, or what the workload needs.
+struct EngineFlags {
+  std::optional<double> memory_fraction;
+  std::optional<Count> chunk_tokens;
+  std::optional<Count> page_tokens;
+  std::optional<Count> max_context;
+  std::optional<Count> max_sequences;  ///< in one replica
+  bool full_windows = false;
+  std::optional<Count> gpu_layers;
+  Count cpu_moe = 0;
 };
 
 /// A model on some devices, as the user states it. Empty formats take their defaults.
@@ -21,27 +60,31 @@ struct Deployment {
   Workload workload;
   std::optional<WeightScheme> weights;
   std::optional<Format> kv;
-  Count tensor_parallel = 1;
+  Parallelism parallel;
   Fusion fusion = Fusion::full;
   AttentionKernel attention = AttentionKernel::flash;
   Overlap overlap = Overlap::full;
   Routing routing;
-  double headroom = 0;  ///< the share of capacity that is held back
+  Streamed streamed;
+  std::optional<Speculation> speculation;
+  Headroom headroom;
+  std::optional<EngineProfile> engine;
+  EngineFlags flags;
 };
 
-inline Plan plan_for(const Deployment& deployment) {
-  const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
-  return {.numerics = choose_numerics(storage, deployment.machine),
-          .tensor_parallel = deployment.tensor_parallel,
-          .fusion = deployment.fusion,
-          .attention = deployment.attention,
-          .routing = deployment.routing};
+inline bool runs_llama_cpp(const Deployment& deployment) {
+  return deployment.engine && deployment.engine->kind == EngineKind::llama_cpp;
 }
 
-/// The step that ends a request. The last token is sampled but never fed back, so it is not cached.
-inline Step last_step(const Workload& workload) {
-  if (workload.output == 1) return prefill_step(workload.batch, workload.input);
-  return decode_step(workload.batch, workload.input + workload.output - 2);
-}
+/// Throws InputError for values out of range, and for flags that do not go together.
+void validate(const Deployment& deployment);
+
+Plan plan_for(const Deployment& deployment);
+
+Count host_count(const Deployment& deployment);
+
+/// Tokens that a round of speculation yields on average: the model's own, and the drafts up to the first
+/// miss.
+double tokens_per_round(const Speculation& speculation);
 
 }  // namespace tierline

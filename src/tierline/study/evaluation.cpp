@@ -1,25 +1,124 @@
 #include "tierline/study/evaluation.hpp"
 
-#include "tierline/lower/lower.hpp"
+#include <algorithm>
+#include <utility>
 
 namespace tierline {
+namespace {
+
+/// Prices the work of each stage of a deployment.
+struct StagePricing {
+  const Setup& setup;
+  const Deployment& deployment;
+  const Workload& workload;
+  SequenceGroup prompts = prompts_of(deployment, workload);
+
+  [[nodiscard]] Phase prefill_of(const Program& program) const {
+    return price_in_chunks(program, prompts, chunk_limit(deployment, workload).value_or(max_count),
+                           deployment.machine, deployment.overlap);
+  }
+
+  /// With `steps` of `new_tokens` for each generated token. A round of speculation can start at any length.
+  [[nodiscard]] Phase decode_of(const Program& program, Count new_tokens, Weight steps) const {
+    const Run run{after_prompts(prompts, workload.input, new_tokens), workload.output - 1};
+    Phase all;
+    accumulate(all, price_run(program, run, deployment.machine, deployment.overlap), steps);
+    return all;
+  }
+
+  /// The draft and the model take turns on the same devices.
+  [[nodiscard]] Phase with_draft(Phase phase, const Phase& draft) const {
+    phase.ledger = joined(std::move(phase.ledger), draft.ledger, setup.stages.back());
+    phase.totals = totals_of(phase.ledger);
+    accumulate(phase.floor, draft.floor, {});
+    return phase;
+  }
+
+  [[nodiscard]] std::vector<Phase> prefill() const {
+    std::vector<Phase> phases;
+    for (const Program& stage : setup.stages) phases.push_back(prefill_of(stage));
+    if (setup.draft) phases.back() = with_draft(phases.back(), prefill_of(*setup.draft));
+    return phases;
+  }
+
+  /// Of all the generated tokens but the first.
+  [[nodiscard]] std::vector<Phase> decode() const {
+    const auto& speculation = deployment.speculation;
+    const Count drafted = speculation ? speculation->tokens : 0;
+    const double yield = speculation ? tokens_per_round(*speculation) : 1;
+    std::vector<Phase> phases;
+    for (const Program& stage : setup.stages)
+      phases.push_back(decode_of(stage, 1 + drafted, {.over = yield}));
+    if (setup.draft)
+      phases.back() =
+          with_draft(phases.back(), decode_of(*setup.draft, 1, {static_cast<double>(drafted), yield}));
+    return phases;
+  }
+};
+
+/// Stages overlap in prefill, so the busiest decides.
+Floor overlapped(const std::vector<Phase>& stages) {
+  return std::ranges::max_element(stages, {}, [](const Phase& stage) { return stage.floor.time; })->floor;
+}
+
+/// A token passes through the stages one after another.
+Floor in_turn(const std::vector<Phase>& stages) {
+  Floor sum;
+  for (const Phase& stage : stages) accumulate(sum, stage.floor, {});
+  return sum;
+}
+
+/// The busiest stage is the slowest of those that the limit decides any time of.
+PipelinePhase whole_of(const std::vector<Phase>& stages, const Floor& floor, Weight weight = {}) {
+  const auto busiest = std::ranges::max_element(stages, {}, [&](const Phase& stage) {
+    return std::pair(stage.floor.charged_to[limit_of(floor)].value > 0, stage.floor.time.value);
+  });
+  Phase combined = *busiest;
+  combined.floor.time = floor.time;
+  combined.floor.charged_to = floor.charged_to;
+  PipelinePhase whole{.busiest = static_cast<std::size_t>(busiest - stages.begin())};
+  accumulate(whole.phase, combined, weight);
+  for (const Phase& stage : stages) whole.stage_floors.push_back(stage.floor.time * weight);
+  return whole;
+}
+
+PipelinePhase mean_decode(const std::vector<Phase>& decode, const Workload& workload) {
+  return whole_of(decode, in_turn(decode), {.over = static_cast<double>(workload.output - 1)});
+}
+
+PipelinePhase whole_request(std::vector<Phase> prefill, const std::vector<Phase>& decode) {
+  Floor floor = overlapped(prefill);
+  accumulate(floor, in_turn(decode), {});
+  for (std::size_t stage = 0; stage < decode.size(); ++stage) accumulate(prefill[stage], decode[stage], {});
+  return whole_of(prefill, floor);
+}
+
+}  // namespace
+
+PipelinePhase price_pipeline(const Setup& setup, const Deployment& deployment, const Workload& workload,
+                             PhaseKind kind) {
+  const StagePricing pricing{setup, deployment, workload};
+  if (kind == PhaseKind::decode) return mean_decode(pricing.decode(), workload);
+  return whole_request(pricing.prefill(), kind == PhaseKind::request && workload.output > 1
+                                              ? pricing.decode()
+                                              : std::vector<Phase>());
+}
 
 Evaluation evaluate(const Deployment& deployment) {
-  const auto [batch, input, output] = deployment.workload;
-  Evaluation result{.workload = deployment.workload, .plan = plan_for(deployment)};
-  result.program = lower(deployment.model, result.plan);
-  result.capacity = capacity_for(result.program, deployment.workload, deployment);
-
-  auto& phases = result.phases;
-  phases[PhaseKind::prefill] =
-      price_phase(result.program, prefill_step(batch, input), deployment.machine, deployment.overlap);
-  phases[PhaseKind::request] = phases[PhaseKind::prefill];
-  if (has_phase(deployment.workload, PhaseKind::decode)) {
-    const DecodeRun run{.sequences = batch, .cached_tokens = input, .steps = output - 1};
-    const Phase all_steps = price_decode(result.program, run, deployment.machine, deployment.overlap);
-    accumulate(phases[PhaseKind::decode], all_steps, {.over = static_cast<double>(run.steps)});
-    accumulate(phases[PhaseKind::request], all_steps, {});
-  }
+  const Workload& workload = deployment.workload;
+  Evaluation result{.workload = workload, .setup = set_up(deployment)};
+  result.capacity = capacity_for(result.setup, deployment, workload);
+  const auto file = [&](PhaseKind kind, PipelinePhase whole) {
+    result.phases[kind] = std::move(whole.phase);
+    result.busiest[kind] = whole.busiest;
+    result.stage_floors[kind] = std::move(whole.stage_floors);
+  };
+  const StagePricing pricing{result.setup, deployment, workload};
+  const std::vector<Phase> prefill = pricing.prefill();
+  const std::vector<Phase> decode = workload.output > 1 ? pricing.decode() : std::vector<Phase>();
+  file(PhaseKind::prefill, whole_request(prefill, {}));
+  if (!decode.empty()) file(PhaseKind::decode, mean_decode(decode, workload));
+  file(PhaseKind::request, whole_request(prefill, decode));
   return result;
 }
 

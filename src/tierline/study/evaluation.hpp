@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "tierline/ledger/phase.hpp"
 #include "tierline/study/capacity.hpp"
@@ -15,16 +16,33 @@ enum class PhaseKind : std::uint8_t {
 };
 constexpr auto names_of(PhaseKind /*tag*/) { return make_names("prefill", "decode", "request"); }
 
+/// A phase of a whole pipeline. Its bytes, and its times by resource, are those of the busiest stage.
+struct PipelinePhase {
+  Phase phase;
+  std::size_t busiest = 0;
+  std::vector<Seconds> stage_floors;
+};
+
+/// For a phase that the workload has. Decode is the mean for each generated token.
+PipelinePhase price_pipeline(const Setup& setup, const Deployment& deployment, const Workload& workload,
+                             PhaseKind kind);
+
 /// A deployment, lowered and priced.
 struct Evaluation {
   Workload workload;
-  Plan plan;
-  Program program;
+  Setup setup;
   EnumMap<PhaseKind, Phase> phases;  ///< decode is empty unless has_phase()
+  EnumMap<PhaseKind, std::size_t> busiest;
+  EnumMap<PhaseKind, std::vector<Seconds>> stage_floors;
   Capacity capacity;
 };
 
 Evaluation evaluate(const Deployment& deployment);
+
+/// The program that the rows of a phase's ledger point into.
+inline Program listing_of(const Evaluation& evaluation, PhaseKind kind) {
+  return listing_of(evaluation.setup, evaluation.busiest[kind]);
+}
 
 inline bool has_phase(const Workload& workload, PhaseKind phase) {
   return phase != PhaseKind::decode || workload.output > 1;

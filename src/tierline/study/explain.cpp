@@ -1,25 +1,8 @@
 #include "tierline/study/explain.hpp"
 
 #include "tierline/core/error.hpp"
-#include "tierline/core/limits.hpp"
-#include "tierline/core/parse.hpp"
 
 namespace tierline {
-namespace {
-
-void validate(const Deployment& deployment) {
-  const auto require = [](const char* what, Count value, Count most) {
-    within(what, [&] { return require_range(value, 1, most); });
-  };
-  const Workload& workload = deployment.workload;
-  require("--batch", workload.batch, limits::sequences);
-  require("--input", workload.input, limits::tokens);
-  require("--output", workload.output, limits::tokens);
-  require("--input plus --output", workload.input + workload.output, limits::tokens);
-  require("--tp", deployment.tensor_parallel, limits::devices);
-}
-
-}  // namespace
 
 Explanation explain(const Deployment& deployment, std::optional<PhaseKind> focus) {
   validate(deployment);
@@ -30,11 +13,13 @@ Explanation explain(const Deployment& deployment, std::optional<PhaseKind> focus
   Explanation result{.deployment = deployment,
                      .focus = focus.value_or(decodes ? PhaseKind::decode : PhaseKind::prefill),
                      .evaluation = evaluate(deployment)};
-  const Program& program = result.evaluation.program;
-  result.largest_batch = largest_batch(program, deployment);
-  result.longest_input = longest_input(program, deployment);
-  result.working_sets = working_sets(result.evaluation);
-  result.turning_points = find_turning_points(deployment, program);
+  const Setup& setup = result.evaluation.setup;
+  result.ideal = capacity_for(setup, deployment, deployment.workload, View::ideal);
+  result.growth = growth_for(setup, deployment, result.evaluation.capacity);
+  result.largest_batch = largest_batch(setup, deployment);
+  result.longest_input = longest_input(setup, deployment);
+  result.working_sets = working_sets(deployment, result.evaluation);
+  result.turning_points = find_turning_points(deployment, setup);
   result.advice = advise(deployment, result.evaluation, result.focus);
   result.caveats = caveats_for(deployment, result.evaluation);
   return result;

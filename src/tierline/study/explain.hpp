@@ -5,6 +5,7 @@
 
 #include "tierline/study/advice.hpp"
 #include "tierline/study/caveats.hpp"
+#include "tierline/study/headroom.hpp"
 #include "tierline/study/turning_points.hpp"
 #include "tierline/study/working_sets.hpp"
 
@@ -15,6 +16,8 @@ struct Explanation {
   Deployment deployment;
   PhaseKind focus = PhaseKind::decode;  ///< the phase that the verdict and the advice are about
   Evaluation evaluation;
+  Capacity ideal;
+  Growth growth;
   std::optional<Count> largest_batch;
   std::optional<Count> longest_input;
   std::vector<WorkingSet> working_sets;

@@ -15,7 +15,7 @@ constexpr Count searched_tokens = Count{1} << 20U;
 /// One phase of a deployment along one dimension.
 struct Sweep {
   const Deployment& deployment;
-  const Program& program;
+  const Setup& setup;
   PhaseKind phase;
   Dimension dimension;
 
@@ -23,15 +23,18 @@ struct Sweep {
   [[nodiscard]] Workload workload_at(Count value) const {
     const Workload& given = deployment.workload;
     const Count batch = dimension == Dimension::batch ? value : given.batch;
-    if (phase == PhaseKind::prefill) return {batch, dimension == Dimension::input ? value : given.input, 1};
-    return {batch, (dimension == Dimension::context ? value : middle_context(given)) - 1, 2};
+    Workload workload{batch, dimension == Dimension::input ? value : given.input, 1};
+    if (phase == PhaseKind::decode)
+      workload = {batch, (dimension == Dimension::context ? value : middle_context(given)) - 1, 2};
+    workload.prefix = std::min(given.prefix, workload.input - 1);
+    return workload;
   }
 
-  [[nodiscard]] Phase price_at(Count value) const {
-    return price_phase(program, last_step(workload_at(value)), deployment.machine, deployment.overlap);
+  [[nodiscard]] PipelinePhase price_at(Count value) const {
+    return price_pipeline(setup, deployment, workload_at(value), phase);
   }
 
-  [[nodiscard]] Resource limit_at(Count value) const { return limit_of(price_at(value).floor); }
+  [[nodiscard]] Resource limit_at(Count value) const { return limit_of(price_at(value).phase.floor); }
 
   /// A decode step follows a prompt, so it sees two tokens at least.
   [[nodiscard]] Count first() const { return dimension == Dimension::context ? 2 : 1; }
@@ -44,7 +47,7 @@ struct Sweep {
 
   [[nodiscard]] bool fits_at(Count value) const {
     try {
-      return fits(capacity_for(program, workload_at(value), deployment));
+      return fits(capacity_for(setup, deployment, workload_at(value)));
     } catch (const InputError&) {
       return false;  // too large to count
     }
@@ -70,8 +73,12 @@ void add_changes_of_limit(const Sweep& sweep, std::vector<TurningPoint>& points)
 
 void add_kv_crossing(const Sweep& sweep, std::vector<TurningPoint>& points) {
   const auto crossing = first_where(sweep.first(), sweep.last(), [&](Count value) {
-    const Ledger ledger = sweep.price_at(value).ledger;
-    const auto bytes = [&](Role role) { return traffic_of(ledger, sweep.program, role, Resource::memory); };
+    const PipelinePhase priced = sweep.price_at(value);
+    const Program program = listing_of(sweep.setup, priced.busiest);
+    const auto bytes = [&](Role role) {
+      return traffic_of(priced.phase.ledger, program, role, Resource::memory) +
+             traffic_of(priced.phase.ledger, program, role, Resource::host);
+    };
     return bytes(Role::kv_cache) + bytes(Role::index_cache) > bytes(Role::weights) + bytes(Role::experts);
   });
   if (crossing)
@@ -83,18 +90,18 @@ void add_kv_crossing(const Sweep& sweep, std::vector<TurningPoint>& points) {
 
 Count middle_context(const Workload& workload) { return workload.input + (workload.output / 2); }
 
-std::vector<TurningPoint> find_turning_points(const Deployment& deployment, const Program& program) {
+std::vector<TurningPoint> find_turning_points(const Deployment& deployment, const Setup& setup) {
   std::vector<TurningPoint> points;
   if (has_phase(deployment.workload, PhaseKind::decode)) {
     for (const Dimension dimension : {Dimension::batch, Dimension::context}) {
-      const Sweep sweep{deployment, program, PhaseKind::decode, dimension};
+      const Sweep sweep{deployment, setup, PhaseKind::decode, dimension};
       add_changes_of_limit(sweep, points);
       add_kv_crossing(sweep, points);
     }
   } else {
-    add_changes_of_limit({deployment, program, PhaseKind::prefill, Dimension::batch}, points);
+    add_changes_of_limit({deployment, setup, PhaseKind::prefill, Dimension::batch}, points);
   }
-  add_changes_of_limit({deployment, program, PhaseKind::prefill, Dimension::input}, points);
+  add_changes_of_limit({deployment, setup, PhaseKind::prefill, Dimension::input}, points);
   return points;
 }
 

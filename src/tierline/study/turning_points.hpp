@@ -33,6 +33,6 @@ constexpr auto names_of(TurningPoint::Kind /*tag*/) {
 /// The tokens that the middle step of decode attends to. The batch is varied at this context.
 Count middle_context(const Workload& workload);
 
-std::vector<TurningPoint> find_turning_points(const Deployment& deployment, const Program& program);
+std::vector<TurningPoint> find_turning_points(const Deployment& deployment, const Setup& setup);
 
 }  // namespace tierline

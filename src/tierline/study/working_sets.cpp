@@ -29,21 +29,26 @@ Bytes largest(const Program& program, Role role, const Step& step) {
 
 }  // namespace
 
-std::vector<WorkingSet> working_sets(const Evaluation& evaluation) {
-  const Program& program = evaluation.program;
+std::vector<WorkingSet> working_sets(const Deployment& deployment, const Evaluation& evaluation) {
+  const Program& program = evaluation.setup.stages[evaluation.capacity.stage];
   const Workload& workload = evaluation.workload;
-  const Step last = last_step(workload);
-  const Step prefill = prefill_step(workload.batch, workload.input);
+  const Step last = last_step(deployment, workload);
+  SequenceGroup prompts = prompts_of(deployment, workload);
+  if (const auto chunk = chunk_limit(deployment, workload)) {
+    prompts.new_tokens = std::min(prompts.new_tokens, *chunk);
+    prompts.sequences = std::min(prompts.sequences, *chunk / prompts.new_tokens);
+  }
+  const Step prefill{{prompts}};
   std::vector<WorkingSet> sets{
       {"largest_matrix", "a layer's largest matrix", largest(program, Role::weights, last)},
       {"layer_weights", "one layer's weights", in_one_layer(program, Role::weights, last)},
       {"sequence_kv", "one layer's cache, one sequence",
-       in_one_layer(program, Role::kv_cache, last_step({1, workload.input, workload.output}))},
+       in_one_layer(program, Role::kv_cache, last_step(deployment, {1, workload.input, workload.output}))},
       {"layer_kv", "one layer's cache, whole batch", in_one_layer(program, Role::kv_cache, last)},
       {"prefill_activation", "largest activation in prefill", largest(program, Role::activations, prefill)}};
   sets.push_back({"layer_experts", "one layer's routed experts", in_one_layer(program, Role::experts, last)});
   sets.push_back({"layer_state", "one layer's state, whole batch", in_one_layer(program, Role::state, last)});
-  if (evaluation.plan.attention == AttentionKernel::naive) {
+  if (deployment.attention == AttentionKernel::naive) {
     sets.push_back(
         {"prefill_scores", "attention scores in prefill", largest(program, Role::scores, prefill)});
   }
@@ -51,7 +56,8 @@ std::vector<WorkingSet> working_sets(const Evaluation& evaluation) {
     sets.push_back(
         {"decode_activation", "largest activation in decode", largest(program, Role::activations, last)});
   }
-  sets.push_back({"all", "all weights and cache", evaluation.capacity.weights + evaluation.capacity.kv});
+  sets.push_back(
+      {"all", "all weights and cache", evaluation.capacity.held.weights + evaluation.capacity.held.kv});
   std::erase_if(sets, [](const WorkingSet& set) { return set.size.value == 0; });
   return sets;
 }

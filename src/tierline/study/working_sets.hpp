@@ -16,7 +16,7 @@ struct WorkingSet {
 };
 
 /// Of a model, at the end of its request.
-std::vector<WorkingSet> working_sets(const Evaluation& evaluation);
+std::vector<WorkingSet> working_sets(const Deployment& deployment, const Evaluation& evaluation);
 
 /// Of a single operator: each tensor that is stored, and all of them together.
 std::vector<WorkingSet> working_sets(const Program& program, const Step& step);

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "tierline/cli/command.hpp"
+#include "tierline/study/deployment.hpp"
+
+namespace tierline::cli {
+
+/// MODEL and every flag that describes a deployment.
+std::vector<Parameter> deployment_parameters();
+
+/// A deployment, with the words that named its models.
+struct StatedDeployment {
+  Deployment deployment;
+  std::string model;
+  std::string draft;
+  std::vector<std::string> ignored;  ///< of --from
+  std::vector<std::string> notes;
+};
+
+StatedDeployment read_deployment(const Arguments& typed);
+
+/// Adds what --from could not use, after the verdict.
+void add_unused_flags(Report& report, const StatedDeployment& stated);
+
+}  // namespace tierline::cli

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tierline/engine/engine.hpp"
+#include "tierline/engine/paging.hpp"
+#include "tierline/lower/stages.hpp"
+
+namespace tierline {
+
+/// What an engine's memory fraction has to cover.
+enum class Budget : std::uint8_t {
+  none,               ///< it has no such setting, and takes what it needs
+  everything,         ///< a share of the total, for weights, activations and cache
+  weights_and_cache,  ///< a share of what is free before loading
+  cache,              ///< a share of what everything else leaves
+};
+constexpr auto names_of(Budget /*tag*/) {
+  return make_names("none", "everything", "weights-and-cache", "cache");
+}
+
+/// An engine's defaults on devices of at least some size.
+struct EngineDefaults {
+  Bytes from;
+  std::vector<std::string> except;  ///< compute capabilities
+  std::optional<Count> chunk_tokens;
+  std::optional<Count> sequences;
+  Count graph_batch = 0;
+  Count wide_graph_batch = 0;  ///< from four tensor-parallel ranks on
+  Bytes least_reserve;
+};
+
+/// What SGLang keeps outside its default memory fraction.
+struct ReserveRule {
+  Bytes fixed;
+  Bytes per_token;
+  Bytes per_graph;
+  Bytes per_graph_and_group;  ///< with attention data parallelism
+  Bytes per_rank;
+  Bytes speculation;
+};
+
+/// How one release of an engine, and those up to the next profile, use a device's memory.
+struct EngineProfile {
+  EngineKind kind = EngineKind::vllm;
+  std::string title;
+  std::string since;
+  std::string source;
+
+  Budget budget = Budget::none;
+  std::vector<double> memory_fraction;  ///< for 1, 2, 4 ... tensor-parallel ranks; if empty, from `reserve`
+  ReserveRule reserve;
+  std::vector<EngineDefaults> defaults;  ///< by rising size
+  Dealing dealing = Dealing::before_last;
+  bool cuts_prompts = true;          ///< otherwise a step takes a whole prompt, however long
+  bool starts_with_longest = false;  ///< it starts only if one sequence of its longest length fits
+  bool graphs_in_budget = false;
+  Paging paging;
+
+  Bytes context;  ///< the driver's, there before the engine looks
+  Bytes runtime;  ///< libraries, outside the allocator
+  Bytes collectives;
+  Bytes switch_collectives;  ///< instead, on a switched scale-up link
+  Bytes workspace;
+  Bytes graphs;
+  Bytes allocator;
+  Bytes margin;             ///< left free unless a fraction is given
+  Count sampler_bytes = 0;  ///< for each logit of as many sequences as it may run, beside the logit itself
+};
+
+/// NAME or NAME@VERSION. Without a version it is the latest profile; with one, the last that is not later, or
+/// else the first.
+EngineProfile find_profile(std::string_view reference);
+
+/// "vllm@0.21".
+std::string name_of(const EngineProfile& profile);
+
+const EngineDefaults& defaults_on(const EngineProfile& profile, const Machine& machine);
+
+}  // namespace tierline

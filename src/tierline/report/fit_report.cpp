@@ -1,0 +1,166 @@
+#include "tierline/report/fit_report.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "tierline/report/deployment_tables.hpp"
+#include "tierline/report/phase_tables.hpp"
+#include "tierline/study/launch_settings.hpp"
+#include "tierline/study/placement_caveats.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr EnumMap<Goal, const char*> goal_words{{"longest context", "most sequences", "fewest devices",
+                                                 "most layers on the device",
+                                                 "fewest layers' experts on the CPU"}};
+
+/// What makes `explain` show the same deployment, after the flags that `fit` was given.
+std::string flags_for(const FitQuestion& question, Goal goal, const Fit& found) {
+  const Deployment& given = question.deployment;
+  const Deployment& fitted = found.deployment;
+  std::string flags = fmt::format("--{} {}", name_of(goal), found.value);
+  if (goal == Goal::context) {
+    flags = fmt::format("--input {}", fitted.workload.input);
+    if (given.flags.max_context) flags += fmt::format(" --max-context {}", found.value);
+  } else if (goal == Goal::batch && given.flags.max_sequences) {
+    flags += fmt::format(" --max-sequences {}",
+                         at_peak(fitted, fitted.workload, fitted.headroom).batch / fitted.parallel.data);
+  } else if (goal == Goal::devices) {
+    flags = flags_between(given.parallel, fitted.parallel);
+  }
+  if (question.engine_was_named || !given.engine) return flags;
+  return fmt::format("--engine {}{}{}", name_of(given.engine->kind), flags.empty() ? "" : " ", flags);
+}
+
+std::string describe(Goal goal, const Fit& found) {
+  const Workload& workload = found.deployment.workload;
+  const bool is_memory = found.bound == Bound::memory;
+  switch (goal) {
+    case Goal::context:
+      return fmt::format("{} {} fits, for {}",
+                         found.bound == Bound::model ? "The model's whole context of" : "A context of up to",
+                         count_of(found.value, "token"), count_of(workload.batch, "sequence") + " at a time");
+    case Goal::batch:
+      return fmt::format("{} {} of {} fit{} at a time", is_memory ? "Up to" : "More than",
+                         count_of(found.value, "sequence"),
+                         count_of(workload.input + workload.output, "token"), found.value == 1 ? "s" : "");
+    case Goal::devices: {
+      const std::string split = flags_between({}, found.deployment.parallel);
+      return fmt::format(
+          "It takes {}{}{}", count_of(found.value, "device"),
+          host_count(found.deployment) > 1 ? " in " + count_of(host_count(found.deployment), "host") : "",
+          split.empty() ? "" : ", as " + split);
+    }
+    case Goal::gpu_layers:
+      return fmt::format("{} of {} layers fit on the device, the head included",
+                         is_memory ? display(found.value) : "All", layer_count(found.deployment.model) + 1);
+    case Goal::cpu_moe: break;
+  }
+  return is_memory ? fmt::format("It fits with the experts of {} on the CPU", count_of(found.value, "layer"))
+                   : "It fits with no experts on the CPU";
+}
+
+Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& evaluation) {
+  Prose verdict{
+      .path = "verdict", .style = Prose::Style::verdict, .sentences = {describe(answer.goal, found) + "."}};
+  verdict.sentences.push_back(describe_fit(found.deployment, evaluation.capacity));
+  if (answer.ideal && answer.ideal->value != found.value)
+    verdict.sentences.push_back(
+        fmt::format("Without the engine's reserves it would be {}.", display(answer.ideal->value)));
+  if (has_phase(evaluation.workload, PhaseKind::decode) && found.deployment.overlap == Overlap::full) {
+    verdict.sentences.push_back(fmt::format(
+        "Decode is then limited by {}: at most {} tokens/s a user.",
+        resource_name(found.deployment.machine, limit_of(evaluation.phases[PhaseKind::decode].floor)),
+        display(ceiling_per_user(evaluation, PhaseKind::decode))));
+  }
+  return verdict;
+}
+
+Table answer_table(const FitQuestion& question) {
+  const Deployment& given = question.deployment;
+  Table table{.path = "answers",
+              .title = "What fits, one change at a time",
+              .nesting = Nesting::by_row,
+              .columns = {{"", "", Audience::people},
+                          {"value", given.engine ? given.engine->title : "answer"},
+                          {"ideal", "ideal"},
+                          {"bound", "held by"},
+                          {"flags", "flags for explain"}},
+              .note = "A dash means that nothing fits."};
+  const auto value_in = [](const std::optional<Fit>& found) {
+    return found ? Value(found->value) : Unknown{};
+  };
+  for (const auto& [goal, found, ideal] : question.answers) {
+    std::string key(name_of(goal));
+    std::ranges::replace(key, '-', '_');
+    table.rows.push_back({key,
+                          {goal_words[goal], value_in(found), value_in(ideal),
+                           name_value(found ? found->bound : Bound::memory),
+                           found ? Value(flags_for(question, goal, *found)) : Unknown{}}});
+  }
+  if (std::ranges::all_of(question.answers, [](const FitAnswer& answer) { return answer.found.has_value(); }))
+    table.note.clear();
+  return table;
+}
+
+LaunchCommand command_for(const FitQuestion& question, const Deployment& fitted,
+                          const Evaluation& evaluation) {
+  Launch launch = launch_for(fitted, evaluation);
+  launch.model = question.names.model;
+  launch.model_is_on_hub = question.names.model_is_on_hub;
+  launch.draft = question.names.draft;
+  LaunchCommand command = write_launch(launch);
+  command.notes.insert(command.notes.begin(), question.notes.begin(), question.notes.end());
+  return command;
+}
+
+}  // namespace
+
+Report fit_report(const FitQuestion& question) {
+  const FitAnswer& answer = *std::ranges::find(question.answers, question.focus, &FitAnswer::goal);
+  const Deployment& shown = answer.found ? answer.found->deployment : question.deployment;
+  const Evaluation evaluation = evaluate(shown);
+  const Prose nothing{.path = "verdict",
+                      .style = Prose::Style::verdict,
+                      .sentences = {fmt::format("No {} makes it fit: as it is, {}.",
+                                                answer.goal == Goal::devices
+                                                    ? "number of devices"
+                                                    : fmt::format("choice of {}", name_of(answer.goal)),
+                                                describe_shortage(shown, evaluation.capacity)),
+                                    "`tierline explain` with the same flags ranks what would help."}};
+  Table summary = field_table("", "", Audience::programs);
+  add_field(summary, "find", "", name_value(question.focus));
+  add_field(summary, "fits", "", answer.found.has_value());
+  Report report{
+      .command = "fit",
+      .sections = {deployment_title(shown, evaluation.setup.plan),
+                   answer.found ? verdict_of(answer, *answer.found, evaluation) : nothing,
+                   deployment_fields("inputs", question.deployment, plan_for(question.deployment)), summary,
+                   answer_table(question), deployment_fields("deployment", shown, evaluation.setup.plan)}};
+  add_capacity(report, shown, evaluation.capacity,
+               capacity_for(evaluation.setup, shown, shown.workload, View::ideal));
+  report.sections.emplace_back(
+      headroom_table(shown, evaluation.capacity, growth_for(evaluation.setup, shown, evaluation.capacity)));
+
+  Caveats caveats = caveats_for(shown, evaluation);
+  if (!question.engine_was_named)
+    caveats.assumptions.insert(caveats.assumptions.begin(),
+                               "No engine was named; choose another with --engine.");
+  add_caveats(report, caveats);
+  const LaunchCommand command = answer.found ? command_for(question, shown, evaluation) : LaunchCommand{};
+  report.sections.emplace_back(
+      Prose{.path = "command_notes", .title = "Before you start it", .sentences = command.notes});
+  if (command.line.empty()) {
+    Table absent = field_table("", "", Audience::programs);
+    add_field(absent, "command_line", "", Unknown{});
+    report.sections.emplace_back(absent);
+  } else {
+    report.sections.emplace_back(
+        Prose{"command_line", "Start it with", Prose::Style::command, {command.line}});
+  }
+  return report;
+}
+
+}  // namespace tierline

@@ -1,0 +1,161 @@
+#include "tierline/study/deployment.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "tierline/core/display.hpp"
+#include "tierline/core/error.hpp"
+#include "tierline/core/limits.hpp"
+#include "tierline/core/parse.hpp"
+#include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
+
+namespace tierline {
+namespace {
+
+void refuse_if(bool is_wrong, const std::string& cause, const std::string& remedy) {
+  if (is_wrong) throw InputError(cause, remedy);
+}
+
+void validate_sizes(const Deployment& deployment) {
+  const auto require = [](const char* what, Count value, Count most) {
+    within(what, [&] { return require_range(value, 1, most); });
+  };
+  const Workload& workload = deployment.workload;
+  const Parallelism& parallel = deployment.parallel;
+  require("--batch", workload.batch, limits::sequences);
+  require("--input", workload.input, limits::tokens);
+  require("--output", workload.output, limits::tokens);
+  require("--input plus --output", workload.input + workload.output, limits::tokens);
+  require("--tp", parallel.tensor, limits::devices);
+  require("--tp times --pp times --dp", device_count(parallel), limits::devices);
+  refuse_if(workload.prefix >= workload.input,
+            fmt::format("--prefix {} leaves nothing of --input {}", workload.prefix, workload.input),
+            "the prefix is part of the input; make it shorter");
+}
+
+bool streams(const Streamed& streamed) {
+  return streamed.weight_share > 0 || streamed.weight_bytes.value > 0 || streamed.kv_share > 0;
+}
+
+void validate_llama_cpp(const Deployment& deployment) {
+  const Parallelism& parallel = deployment.parallel;
+  const Streamed& streamed = deployment.streamed;
+  refuse_if(parallel.tensor > 1,
+            fmt::format("--tp {}: llama.cpp is priced with its layer split only", parallel.tensor),
+            fmt::format("use --pp {}", parallel.tensor * parallel.pipeline));
+  refuse_if(streamed.weight_share > 0 || streamed.weight_bytes.value > 0,
+            "--offload-weights: llama.cpp computes on the host what it keeps there",
+            "use --gpu-layers or --cpu-moe");
+  refuse_if(streamed.kv_share > 0 && streamed.kv_share < 1,
+            "--offload-kv: llama.cpp moves the whole cache to the host or none of it",
+            "use --offload-kv 100%, or --gpu-layers");
+  refuse_if(deployment.kv == formats::fp8 || deployment.kv == formats::int8,
+            "--kv: llama.cpp has no such cache format", "use --kv q8_0");
+  refuse_if(deployment.flags.cpu_moe > 0 && routed_experts(deployment.model) == 0,
+            fmt::format("--cpu-moe: {} has no routed experts", deployment.model.name), "use --gpu-layers");
+  refuse_if(deployment.flags.page_tokens.has_value(), "--page-tokens: llama.cpp's cache has no pages",
+            "leave it out");
+}
+
+void validate_engine(const Deployment& deployment) {
+  const EngineFlags& flags = deployment.flags;
+  refuse_if(flags.memory_fraction && (!deployment.engine || deployment.engine->budget == Budget::none),
+            "--memory-fraction is a setting of vllm, sglang and tensorrt-llm",
+            "name one with --engine, or hold room back with --headroom");
+  refuse_if(flags.memory_fraction == 0, "--memory-fraction 0 leaves no room", "use a share such as 0.9");
+  refuse_if((flags.max_context || flags.max_sequences) && !deployment.engine,
+            "--max-context and --max-sequences are an engine's settings", "name one with --engine");
+  if (runs_llama_cpp(deployment)) {
+    validate_llama_cpp(deployment);
+    return;
+  }
+  refuse_if(flags.gpu_layers || flags.cpu_moe > 0, "--gpu-layers and --cpu-moe are llama.cpp's",
+            "use --engine llama.cpp, or stream weights with --offload-weights");
+  refuse_if(deployment.engine && deployment.kv && deployment.kv->block_elements > 1,
+            "--kv: that cache format is llama.cpp's", "use --kv fp8, or --engine llama.cpp");
+  refuse_if(
+      streams(deployment.streamed) && has_unified_memory(deployment.machine),
+      fmt::format("{} shares one memory with its host, so there is nowhere to offload to",
+                  deployment.machine.name),
+      "leave out --offload-weights and --offload-kv; if it has a host link, --set host_link.bandwidth=RATE");
+}
+
+/// On unified memory nothing moves, whichever processor computes.
+std::optional<HostLayers> host_layers(const Deployment& deployment) {
+  if (!runs_llama_cpp(deployment) || has_unified_memory(deployment.machine)) return std::nullopt;
+  // The head counts as a layer and is the first to go to the device; then come the layers from the last.
+  const Count layers = layer_count(deployment.model);
+  const Count on_device = deployment.flags.gpu_layers.value_or(layers + 1);
+  return HostLayers{.layers = std::clamp<Count>(layers + 1 - on_device, 0, layers),
+                    .expert_layers = deployment.flags.cpu_moe,
+                    .head = on_device == 0,
+                    .attention = deployment.streamed.kv_share > 0};
+}
+
+}  // namespace
+
+void validate(const Deployment& deployment) {
+  validate_sizes(deployment);
+  validate_engine(deployment);
+  require_splittable(deployment.model, deployment.parallel);
+  const auto& speculation = deployment.speculation;
+  refuse_if(speculation && speculation->drafter == Speculation::Drafter::head && !deployment.model.prediction,
+            fmt::format("--draft head: {} has no prediction layers", deployment.model.name),
+            "give a smaller model with the same vocabulary, or use --draft ngram");
+}
+
+Plan plan_for(const Deployment& deployment) {
+  const Model& model = deployment.model;
+  const auto weights =
+      runs_llama_cpp(deployment) ? llama_cpp_weights(model, deployment.weights) : deployment.weights;
+  Plan plan{.numerics = choose_numerics(choose_storage(model, weights, deployment.kv), deployment.machine),
+            .parallel = deployment.parallel,
+            .fusion = deployment.fusion,
+            .attention = deployment.attention,
+            .routing = deployment.routing,
+            .streamed = runs_llama_cpp(deployment) ? Streamed{.pinned = deployment.streamed.pinned,
+                                                              .prefetched = deployment.streamed.prefetched}
+                                                   : deployment.streamed,
+            .on_host = host_layers(deployment)};
+  std::vector<Count>& stages = plan.parallel.stage_layers;
+  if (stages.empty()) {
+    const Count kept = plan.on_host ? plan.on_host->layers : 0;
+    stages = deal_layers(layer_count(model) - kept, plan.parallel.pipeline,
+                         deployment.engine ? deployment.engine->dealing : Dealing::before_last);
+    stages.front() += kept;
+  }
+  return plan;
+}
+
+Count host_count(const Deployment& deployment) {
+  const Parallelism& parallel = deployment.parallel;
+  const Machine& machine = deployment.machine;
+  const Count replica = parallel.tensor * parallel.pipeline;
+  const Count for_one = hosts_for(machine, parallel.tensor, parallel.pipeline);
+  return for_one == 1 ? hosts_for(machine, replica, parallel.data) : for_one * parallel.data;
+}
+
+Speculation speculation_with(std::string_view draft, Model (*load)(std::string_view)) {
+  // Lookups in the prompt are right far less often than a model is.
+  constexpr double ngram_acceptance = 0.3;
+  const auto word = find_name(draft, make_names("head", "ngram"));
+  if (!word) return {Speculation::Drafter::model, load(draft)};
+  return word == 0 ? Speculation{}
+                   : Speculation{.drafter = Speculation::Drafter::ngram, .acceptance = ngram_acceptance};
+}
+
+std::string draft_name(const Speculation& speculation) {
+  if (speculation.drafter == Speculation::Drafter::model) return speculation.model.name;
+  return speculation.drafter == Speculation::Drafter::head ? "head" : "ngram";
+}
+
+double tokens_per_round(const Speculation& speculation) {
+  const auto most = static_cast<double>(speculation.tokens + 1);
+  const double kept = speculation.acceptance;
+  return kept == 1 ? most : (1 - std::pow(kept, most)) / (1 - kept);
+}
+
+}  // namespace tierline

@@ -1,0 +1,166 @@
+#include "tierline/study/fit.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "tierline/core/error.hpp"
+#include "tierline/core/limits.hpp"
+#include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
+#include "tierline/study/search.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr Count most_ranks = 256;
+
+bool has_room(const Deployment& deployment, View view) {
+  return fits(capacity_for(set_up(deployment), deployment, deployment.workload, view));
+}
+
+std::optional<Fit> fit_context(Deployment deployment, View view) {
+  deployment.flags.max_context.reset();
+  Workload& workload = deployment.workload;
+  const auto input = longest_input(set_up(deployment), deployment, view);
+  if (input == 0) return std::nullopt;
+  Bound bound = input ? Bound::memory : Bound::input;
+  workload.input = input.value_or(limits::tokens - workload.output);
+  if (const Count longest = deployment.model.max_context.value_or(max_count) - workload.output;
+      longest <= workload.input && longest > workload.prefix) {
+    workload.input = longest;
+    bound = Bound::model;
+  }
+  return Fit{workload.input + workload.output, bound, std::move(deployment)};
+}
+
+std::optional<Fit> fit_batch(Deployment deployment, View view) {
+  deployment.flags.max_sequences.reset();
+  const auto batch = largest_batch(set_up(deployment), deployment, view);
+  if (batch == 0) return std::nullopt;
+  deployment.workload.batch = batch.value_or(limits::sequences);
+  return Fit{deployment.workload.batch, batch ? Bound::memory : Bound::input, std::move(deployment)};
+}
+
+/// As many ranks as one host takes, then fewer, and only then more.
+std::vector<Parallelism> splits_by_preference(const Deployment& deployment) {
+  std::vector<Parallelism> splits = tensor_splits(deployment, 1);
+  const auto crossing = std::ranges::stable_partition(splits, [&](const Parallelism& split) {
+    return lay_out_ranks(deployment.machine, split.tensor).hosts == 1;
+  });
+  std::reverse(splits.begin(), crossing.begin());
+  return splits;
+}
+
+/// No split holds less than one copy of everything.
+Count fewest_conceivable(Deployment deployment) {
+  deployment.parallel = {.data = deployment.parallel.data};
+  if (deployment.streamed.weight_bytes.value > 0) deployment.streamed.weight_share = 1;
+  deployment.streamed.weight_bytes = {};
+  const Holdings held = holdings_for(set_up(deployment), 0, deployment, deployment.workload);
+  const Bytes room = scaled(memory_capacity(deployment.machine), 1 - deployment.headroom.share);
+  return ceil_div((weights_in(held) + caches_in(held)).value, std::max<Count>(room.value, 1));
+}
+
+/// For each tensor-parallel degree, the fewest stages that beat the best so far.
+std::optional<Fit> fit_devices(const Deployment& given, View view) {
+  const Count least = fewest_conceivable(given);
+  const Count layers = layer_count(given.model);
+  Deployment trial = given;
+  std::optional<Parallelism> best;
+  for (const Parallelism& split : splits_by_preference(given)) {
+    const Count allowed = best ? (best->tensor * best->pipeline) - 1 : limits::devices / split.data;
+    const Count skipped = std::max<Count>(ceil_div(least, split.tensor), 1) - 1;
+    trial.parallel = split;
+    const auto more = first_where(1, std::min(layers, allowed / split.tensor) - skipped, [&](Count stages) {
+      trial.parallel.pipeline = skipped + stages;
+      return has_room(trial, view);
+    });
+    if (!more) continue;
+    best = split;
+    best->pipeline = skipped + *more;
+  }
+  if (!best) return std::nullopt;
+  trial.parallel = *best;
+  return Fit{device_count(*best), best->tensor * best->pipeline == 1 ? Bound::model : Bound::memory,
+             std::move(trial)};
+}
+
+/// The fewest of `most` steps of offload, each applied by `apply`, that make the deployment fit.
+template <class Apply>
+std::optional<Fit> fit_offload(Deployment deployment, View view, Count most, const Apply& apply) {
+  const auto tries = first_where(1, most + 1, [&](Count steps_and_one) {
+    apply(deployment.flags, steps_and_one - 1);
+    return has_room(deployment, view);
+  });
+  if (!tries) return std::nullopt;
+  const Count value = apply(deployment.flags, *tries - 1);
+  return Fit{value, *tries == 1 ? Bound::model : Bound::memory, std::move(deployment)};
+}
+
+}  // namespace
+
+std::vector<Goal> goals_for(const Deployment& deployment) {
+  std::vector<Goal> goals{Goal::context, Goal::batch, Goal::devices};
+  if (!runs_llama_cpp(deployment) || has_unified_memory(deployment.machine)) return goals;
+  goals.push_back(Goal::gpu_layers);
+  if (routed_experts(deployment.model) > 0) goals.push_back(Goal::cpu_moe);
+  return goals;
+}
+
+std::optional<Fit> fit(const Deployment& deployment, Goal goal, View view) {
+  if (std::ranges::count(goals_for(deployment), goal) == 0) {
+    throw InputError(
+        fmt::format("--find {} needs llama.cpp{} on a device with memory of its own", name_of(goal),
+                    goal == Goal::cpu_moe ? " and a model with routed experts," : ""),
+        "change --engine or --device, or find context, batch or devices");
+  }
+  const Count layers = layer_count(deployment.model);
+  switch (goal) {
+    case Goal::context: return fit_context(deployment, view);
+    case Goal::batch: return fit_batch(deployment, view);
+    case Goal::devices: return fit_devices(deployment, view);
+    case Goal::gpu_layers:
+      return fit_offload(deployment, view, layers + 1, [&](EngineFlags& flags, Count steps) {
+        return flags.gpu_layers.emplace(layers + 1 - steps);
+      });
+    case Goal::cpu_moe: break;
+  }
+  return fit_offload(deployment, view, layers,
+                     [](EngineFlags& flags, Count steps) { return flags.cpu_moe = steps; });
+}
+
+std::vector<FitAnswer> fit_all(const Deployment& deployment, const std::vector<Goal>& goals) {
+  validate(deployment);
+  std::vector<FitAnswer> answers;
+  answers.reserve(goals.size());
+  for (const Goal goal : goals)
+    answers.push_back({goal, fit(deployment, goal), fit(deployment, goal, View::ideal)});
+  return answers;
+}
+
+std::string flags_between(const Parallelism& from, const Parallelism& to) {
+  std::string flags;
+  for (const auto& [flag, degree] :
+       {std::pair("--tp", &Parallelism::tensor), std::pair("--pp", &Parallelism::pipeline),
+        std::pair("--ep", &Parallelism::expert), std::pair("--attention-dp", &Parallelism::attention_data),
+        std::pair("--dp", &Parallelism::data)}) {
+    if (from.*degree != to.*degree)
+      flags += fmt::format("{}{} {}", flags.empty() ? "" : " ", flag, to.*degree);
+  }
+  return flags;
+}
+
+std::vector<Parallelism> tensor_splits(const Deployment& deployment, Count stages) {
+  const Parallelism& given = deployment.parallel;
+  std::vector<Parallelism> splits;
+  for (Count ranks = 1; ranks <= (runs_llama_cpp(deployment) ? 1 : most_ranks); ++ranks) {
+    const auto follow = [&](Count degree) { return degree > 1 && degree == given.tensor ? ranks : degree; };
+    const Parallelism split{ranks, stages, given.data, follow(given.expert), follow(given.attention_data)};
+    if (is_splittable(deployment.model, split)) splits.push_back(split);
+  }
+  return splits;
+}
+
+}  // namespace tierline

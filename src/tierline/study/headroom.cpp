@@ -1,0 +1,43 @@
+#include "tierline/study/headroom.hpp"
+
+#include "tierline/program/residency.hpp"
+
+namespace tierline {
+namespace {
+
+Bytes stored_on(const Setup& setup, std::size_t stage, const Deployment& deployment,
+                const Workload& workload) {
+  const Holdings held = holdings_for(setup, stage, deployment, workload);
+  return weights_in(held) + caches_in(held);
+}
+
+}  // namespace
+
+Growth growth_for(const Setup& setup, const Deployment& deployment, const Capacity& capacity) {
+  Workload admitted = deployment.workload;
+  admitted.output = 1;
+  const auto kept_by_host = [&](const Setup& of, std::size_t stage, const Deployment& under) {
+    return host_bytes(of.stages[stage], last_step(under, admitted));
+  };
+  Deployment unsplit = deployment;
+  unsplit.parallel = {.data = deployment.parallel.data};
+  const Setup whole = set_up(unsplit);
+  const Bytes replica = stored_on(whole, 0, unsplit, admitted) + kept_by_host(whole, 0, unsplit);
+  const Bytes even_share{replica.value / (deployment.parallel.tensor * deployment.parallel.pipeline)};
+
+  const auto here = [&](const Workload& workload) {
+    return stored_on(setup, capacity.stage, deployment, workload);
+  };
+  const Bytes offloaded = kept_by_host(setup, capacity.stage, deployment);
+  const Bytes at_start = here(admitted);
+  const Bytes at_end = here(deployment.workload);
+  const Bytes in_burst = here(at_peak(deployment, deployment.workload, {.burst = deployment.headroom.burst}));
+  return {.even_share = even_share,
+          .uneven = at_start + offloaded - even_share,
+          .offloaded = Bytes{} - offloaded,
+          .kv_growth = at_end - at_start,
+          .burst = in_burst - at_end,
+          .failed_hosts = weights_in(capacity.held) + caches_in(capacity.held) - in_burst};
+}
+
+}  // namespace tierline

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tierline/engine/launch.hpp"
+#include "tierline/study/evaluation.hpp"
+
+namespace tierline {
+
+/// What to start the deployment's engine with, so that it takes the memory that was counted. The names of the
+/// model and of a draft model are left for the caller.
+Launch launch_for(const Deployment& deployment, const Evaluation& evaluation);
+
+}  // namespace tierline

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "tierline/study/caveats.hpp"
+
+namespace tierline {
+
+/// How a group of `ranks` lies on the machine and talks.
+void note_ranks(Caveats& caveats, const Machine& machine, Count ranks);
+
+/// Parallelism, offload and the techniques.
+void note_placement(Caveats& caveats, const Deployment& deployment, const Evaluation& evaluation);
+
+/// The engine, and what the verdict on fitting rests on.
+void note_capacity(Caveats& caveats, const Deployment& deployment, const Setup& setup,
+                   const Capacity& capacity);
+
+/// Such as "a device is 2.1 GiB short", for a deployment that does not fit.
+std::string describe_shortage(const Deployment& deployment, const Capacity& capacity);
+
+}  // namespace tierline

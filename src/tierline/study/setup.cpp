@@ -1,0 +1,117 @@
+#include "tierline/study/setup.hpp"
+
+#include <algorithm>
+
+#include "tierline/core/error.hpp"
+#include "tierline/lower/lower.hpp"
+#include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
+#include "tierline/program/residency.hpp"
+
+namespace tierline {
+namespace {
+
+/// A draft model stays on the devices, in its own format, and is split like the model's attention if it can
+/// be.
+Program lower_draft_model(const Deployment& deployment, const Model& model) {
+  Deployment draft{.model = model,
+                   .machine = deployment.machine,
+                   .kv = deployment.kv,
+                   .parallel = {.tensor = attention_ranks(deployment.parallel)},
+                   .fusion = deployment.fusion,
+                   .attention = deployment.attention,
+                   .routing = deployment.routing,
+                   .engine = deployment.engine};
+  if (!is_splittable(model, draft.parallel)) draft.parallel = {};
+  return within("--draft", [&] { return lower(model, plan_for(draft)); });
+}
+
+void add_draft(Setup& setup, const Deployment& deployment, const Speculation& speculation) {
+  const Model& model = deployment.model;
+  if (speculation.drafter == Speculation::Drafter::model) {
+    setup.draft = lower_draft_model(deployment, speculation.model);
+    setup.draft_weights = weight_bytes(*setup.draft);
+  } else if (speculation.drafter == Speculation::Drafter::head && model.prediction) {
+    setup.draft = lower_prediction_step(model, *model.prediction, setup.plan);
+  }
+}
+
+/// The stages of one replica take turns, but replicas in one host do not.
+Count host_sharers(const Deployment& deployment) {
+  const Parallelism& parallel = deployment.parallel;
+  const Count replicas = ceil_div(parallel.data, host_count(deployment));
+  return replicas * parallel.tensor / lay_out_ranks(deployment.machine, parallel.tensor).hosts;
+}
+
+}  // namespace
+
+Setup set_up(const Deployment& deployment) {
+  Setup setup{.plan = plan_for(deployment)};
+  setup.stages = lower_stages(deployment.model, setup.plan);
+  const Count sharers =
+      std::clamp<Count>(host_sharers(deployment), 1, deployment.machine.topology.devices_per_host);
+  for (Program& stage : setup.stages) stage.host.sharers = sharers;
+  const auto& speculation = deployment.speculation;
+  if (speculation) add_draft(setup, deployment, *speculation);
+
+  // An engine loads prediction layers only to draft with them, and llama.cpp keeps vision in another file.
+  if (deployment.engine && !(speculation && speculation->drafter == Speculation::Drafter::head))
+    setup.stages.back().idle.prediction = {};
+  if (runs_llama_cpp(deployment)) setup.stages.front().idle.vision = {};
+  return setup;
+}
+
+Program listing_of(const Setup& setup, std::size_t stage) {
+  const bool drafts = stage + 1 == setup.stages.size();
+  return drafts && setup.draft ? joined(setup.stages[stage], *setup.draft, "draft_") : setup.stages[stage];
+}
+
+SequenceGroup prompts_of(const Deployment& deployment, const Workload& workload) {
+  const Count in_replica = ceil_div(workload.batch, deployment.parallel.data);
+  const Count here = ceil_div(in_replica, deployment.parallel.attention_data);
+  // Only whole pages are reused. In llama.cpp each sequence has a copy of the prefix in its own slot.
+  const Paging paging = paging_for(deployment);
+  const bool has_slots = paging.windows == Windows::slots;
+  const Count reused =
+      has_slots ? workload.prefix : workload.prefix / paging.page_tokens * paging.page_tokens;
+  return {.sequences = here,
+          .new_tokens = workload.input - reused,
+          .cached_tokens = reused,
+          .shared_tokens = has_slots ? 0 : reused,
+          .elsewhere = in_replica - here};
+}
+
+SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_tokens) {
+  prompts.new_tokens = prompts.outputs = new_tokens;
+  prompts.cached_tokens = cached;
+  return prompts;
+}
+
+Step last_step(const Deployment& deployment, const Workload& workload) {
+  const SequenceGroup prompts = prompts_of(deployment, workload);
+  if (workload.output == 1) return {{prompts}};
+  const Count drafted = deployment.speculation ? deployment.speculation->tokens : 0;
+  return {{after_prompts(prompts, workload.input + workload.output - 2, 1 + drafted)}};
+}
+
+std::optional<Count> chunk_limit(const Deployment& deployment, const Workload& workload) {
+  if (deployment.flags.chunk_tokens || !deployment.engine) return deployment.flags.chunk_tokens;
+  const auto usual = defaults_on(*deployment.engine, deployment.machine).chunk_tokens;
+  if (!usual || deployment.engine->cuts_prompts) return usual;
+  return std::max(*usual, deployment.flags.max_context.value_or(workload.input + workload.output));
+}
+
+Paging paging_for(const Deployment& deployment) {
+  Paging paging = deployment.engine ? deployment.engine->paging : Paging{};
+  paging.page_tokens = deployment.flags.page_tokens.value_or(paging.page_tokens);
+  // llama.cpp has a short cache only for models that mix windows with full attention.
+  const bool slides_throughout = std::ranges::all_of(deployment.model.groups, [](const LayerGroup& group) {
+    const auto* attention = std::get_if<AttentionMixer>(&group.layer.mixer);
+    return attention != nullptr && attention->window;
+  });
+  paging.keeps_every_token =
+      deployment.flags.full_windows || (runs_llama_cpp(deployment) && slides_throughout);
+  return paging;
+}
+
+}  // namespace tierline
