@@ -1,5 +1,4 @@
-#include <sstream>
-
+#include "support/command_line.hpp"
 #include "support/support.hpp"
 #include "tierline/cli/run.hpp"
 #include "tierline/core/text.hpp"
@@ -7,25 +6,6 @@
 
 namespace tierline::test {
 namespace {
-
-struct Reply {
-  int code = 0;
-  std::string out;
-  std::string err;
-};
-
-Reply ask(const std::string& line) {
-  std::vector<std::string> words;
-  for (const std::string_view word : split(line, ' ')) {
-    if (!word.empty()) words.emplace_back(word);
-  }
-  std::ostringstream out;
-  std::ostringstream err;
-  const int code = cli::run(words, {out, err});
-  return {code, out.str(), err.str()};
-}
-
-Json ask_json(const std::string& line) { return Json::parse(ask(line + " --format json").out); }
 
 /// In a scratch folder that has the project's examples.
 class Cli : public testing::Test {
@@ -214,7 +194,8 @@ std::string page(const std::string& name) {
 
 TEST_F(Cli, EveryCommandInTheDocsRuns) {
   constexpr std::string_view program = "tierline ";
-  for (const char* name : {"docs/commands.md", "docs/models.md", "docs/devices.md", "docs/audit.md"}) {
+  for (const char* name : {"docs/commands.md", "docs/models.md", "docs/devices.md", "docs/audit.md",
+                           "docs/placement.md", "docs/engines.md", "docs/two-hosts.md"}) {
     const std::string text = page(name);
     int commands = 0;
     for (const std::string_view line : split(text, '\n')) {
@@ -226,18 +207,26 @@ TEST_F(Cli, EveryCommandInTheDocsRuns) {
   }
 }
 
-TEST_F(Cli, TheReadmeShowsRealOutput) {
-  const std::string readme = page("README.md");
+/// Each block that starts with "$ tierline" holds lines of that command's output, in order.
+void expect_real_output(const std::string& text) {
   const std::string prompt = "$ tierline ";
-  const std::size_t start = readme.find(prompt) + prompt.size();
-  const std::string sample = readme.substr(start, readme.find("```", start) - start);
-  const auto lines = split(sample, '\n');
-  ASSERT_GT(lines.size(), 5U);
-  const std::string output = ask(std::string(lines.front())).out;
-  for (const std::string_view line : std::span(lines).subspan(1)) {
-    if (line == "...") continue;
-    EXPECT_THAT(output, HasSubstr(std::string(line)));
+  ASSERT_THAT(text, HasSubstr(prompt));
+  for (std::size_t start = text.find(prompt); start != std::string::npos; start = text.find(prompt, start)) {
+    start += prompt.size();
+    const std::string sample = text.substr(start, text.find("```", start) - start);
+    const auto lines = split(sample, '\n');
+    const std::string output = ask(std::string(lines.front())).out;
+    std::size_t reached = 0;
+    for (const std::string_view line : std::span(lines).subspan(1)) {
+      if (line != "...") reached = output.find(line, reached);
+      ASSERT_NE(reached, std::string::npos) << line << "\nis not in\n" << output;
+    }
   }
+}
+
+TEST_F(Cli, TheReadmeAndTheWorkedExampleShowRealOutput) {
+  expect_real_output(page("README.md"));
+  expect_real_output(page("docs/two-hosts.md"));
 }
 
 }  // namespace

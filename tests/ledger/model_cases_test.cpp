@@ -105,14 +105,30 @@ TEST(Models, A15CacheAgainstWeights) {
   EXPECT_EQ(evaluate(large).capacity.kv_per_token.value, 163'840);
 }
 
-TEST(Models, PrefillHasTheCausalTriangleAndOneRowOfLogits) {
+TEST(Models, T29PrefillHasTheCausalTriangleAndOneRowOfLogits) {
   const Evaluation prompt = evaluate(deploy("llama-3.1-8b", "h100-sxm", {1, 8192, 1}));
   const Phase& prefill = prompt.phases[PhaseKind::prefill];
   EXPECT_EQ(prefill.totals.matrix.value, 114'349'209'288'704.0 + 17'594'333'528'064 + 1'050'673'152);
   EXPECT_EQ(limit_of(prefill.floor), compute);
+  EXPECT_NEAR(prefill.floor.time.value, 133.34e-3, 0.02e-3);
   EXPECT_EQ(role_bytes(prompt, "kv_write", PhaseKind::prefill), 1'073'741'824);
   EXPECT_EQ(role_bytes(prompt, "kv_read", PhaseKind::prefill), 0);  // they could stay on chip
   EXPECT_EQ(role_bytes(prompt, "logits", PhaseKind::prefill), 513'024);
+}
+
+TEST(Models, T31TheDecodeFloorReadsWeightsOnceAndEachCache) {
+  EXPECT_NEAR(decode(evaluate(deploy("llama-3.1-8b", "h100-sxm", {1, 8191, 2}))).floor.time.value, 4.801e-3,
+              1e-6);
+  // With 16 MB of logits, which the worked case leaves out.
+  EXPECT_NEAR(decode(evaluate(deploy("llama-3.1-8b", "h100-sxm", {32, 8191, 2}))).floor.time.value, 14.737e-3,
+              6e-6);
+}
+
+TEST(Models, T32LogitsAreHeldOnlyForPositionsThatNeedThem) {
+  const Program program = program_of(deploy("qwen3-0.6b", "h100-sxm"));
+  const Tensor& logits = *std::ranges::find(program.tensors, "logits", &Tensor::name);
+  EXPECT_EQ(stored_size(logits, {{{1, 32'768, 0, 32'768}}}).value, 19'914'555'392);
+  EXPECT_EQ(stored_size(logits, prefill_step(1, 32'768)).value, 607'744);
 }
 
 TEST(Models, ASlidingWindowCapsCacheTrafficAndAttention) {
@@ -124,7 +140,7 @@ TEST(Models, ASlidingWindowCapsCacheTrafficAndAttention) {
             2.0 * 32 * 4 * 4096 * (8'390'656 + 24'182'784));
 }
 
-TEST(Models, TensorParallelismSendsTwoAllReducesALayer) {
+TEST(Models, T34TensorParallelismSendsTwoAllReducesALayer) {
   const Evaluation eight = evaluate(deploy("llama-3.1-70b", "h100-sxm", {1, 1, 2}, 8));
   const Traffic layers = group(eight, Grouping::op, "mixer_all_reduce").compulsory[link] +
                          group(eight, Grouping::op, "mlp_all_reduce").compulsory[link];
@@ -160,7 +176,7 @@ TEST(Models, WithoutOverlapComputeMemoryAndLinksAdd) {
   const Evaluation evaluation = evaluate(deployment);
   const Totals& totals = decode(evaluation).totals;
   const double expected = (totals.matrix.value / 989.4e12) + (totals.compulsory[memory].value / 3.35e12) +
-                          (totals.compulsory[link].value / 450e9) + (128 / 64e9);
+                          (totals.compulsory[link].value / 450e9) + (128 / 64e9) + (4 * 256 / 614.4e9);
   EXPECT_DOUBLE_EQ(decode(evaluation).floor.time.value, expected);
 }
 

@@ -177,6 +177,16 @@ TEST(Properties, ChunksAndVerificationsEqualTheSumOfTheirSteps) {
   });
 }
 
+TEST(Properties, ALongRunOverShortChunksOfAttentionStaysExact) {
+  Deployment deployment = deploy("llama-4-scout", "h100-sxm");
+  for (LayerGroup& group : deployment.model.groups) {
+    auto& attention = std::get<AttentionMixer>(group.layer.mixer);
+    if (attention.chunked) attention.window = 12;
+  }
+  expect_run_equals_its_steps(deployment, {{3, 1, 5}, 400});
+  expect_run_equals_its_steps(deployment, {{1, 8, 5}, 100, 8});
+}
+
 TEST(Properties, DecodeStaysExactAcrossAWindowEdgeAndAChangeOfLimit) {
   expect_run_equals_its_steps(deploy("mistral-7b-v0.1", "h100-sxm"), {{8, 1, 4000}, 200});
 

@@ -23,7 +23,7 @@ TEST(Weights, QuantizationSparesEmbeddingHeadAndNorms) {
   EXPECT_EQ(weight_bytes("llama-3.1-8b", "mxfp4"), others + 3'707'764'736);
 }
 
-TEST(Sharding, NormsAreWholeOnEveryRank) {
+TEST(Sharding, T33NormsAreWholeOnEveryRank) {
   EXPECT_EQ(weight_bytes("llama-3.1-70b", "bf16", 8), 17'640'734'720);
 }
 
@@ -36,7 +36,7 @@ TEST(Sharding, KvHeadsAreCopiedOnceRanksOutnumberThem) {
   EXPECT_EQ(per_token(16), 40'960);
 }
 
-TEST(Sharding, AnImpossibleSplitOffersThoseThatWork) {
+TEST(Sharding, T4AnImpossibleSplitOffersThoseThatWork) {
   EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), {8})),
               AllOf(HasSubstr("28 query heads"), HasSubstr("use --tp 1, 2 or 4")));
   EXPECT_THAT(REFUSAL(require_splittable(load_preset("qwen2.5-7b"), {7})), HasSubstr("4 KV heads"));

@@ -149,6 +149,13 @@ TEST(Caches, ThePoolOfAWindowedModelHoldsWholeSequences) {
   EXPECT_EQ(*evaluate(gemma).capacity.kv_pool_tokens / 32'768, largest_batch(set_up(gemma), gemma));
 }
 
+TEST(Wrappers, Gemma3StatesItsLengthAlreadyStretched) {
+  const Model model =
+      read_config({"config.json", R"({"model_type": "gemma3", "text_config": {"hidden_size": 64,
+      "num_hidden_layers": 6, "rope_scaling": {"rope_type": "linear", "factor": 8}}})"});
+  EXPECT_EQ(model.max_context, 131'072);
+}
+
 TEST(Caches, T1T2T6) {
   EXPECT_EQ(held(preset("llama-3.1-8b"), Role::kv_cache, 8192), 1'073'741'824);
   EXPECT_EQ(held(preset("qwen3-0.6b"), Role::kv_cache, 40'960), 4'697'620'480);

@@ -103,6 +103,62 @@ Deployment random_deployment(Random& random) {
   return deployment;
 }
 
+namespace {
+
+Parallelism random_split(const Model& model, Random& random) {
+  Parallelism split{.tensor = random.pick(tensor_parallel_degrees(model)),
+                    .pipeline = random.coin() ? 1 : random.between(1, std::min<Count>(layer_count(model), 5)),
+                    .data = random.scale(2)};
+  for (const auto degree : {&Parallelism::expert, &Parallelism::attention_data}) {
+    Parallelism finer = split;
+    finer.*degree = random.coin() ? split.tensor : 2;
+    if (random.coin() && is_splittable(model, finer)) split = finer;
+  }
+  return split;
+}
+
+void add_random_engine(Deployment& deployment, Random& random) {
+  const auto versions = make_names("vllm", "vllm@0.6", "vllm@0.19", "sglang", "sglang@0.4", "tensorrt-llm",
+                                   "transformers", "torch-compile", "llama.cpp", "llama.cpp");
+  deployment.engine = find_profile(random.pick(versions));
+  deployment.kv.reset();
+  if (!runs_llama_cpp(deployment)) return;
+  const Count layers = layer_count(deployment.model);
+  deployment.weights = parse_weight_scheme(random.coin() ? "q4_k_m" : "fp16");
+  deployment.parallel = {.pipeline = deployment.parallel.pipeline};
+  deployment.streamed = {.kv_share = random.between(0, 3) == 0 ? 1.0 : 0.0};
+  deployment.flags.page_tokens.reset();
+  if (random.coin()) deployment.flags.gpu_layers = random.between(0, layers + 1);
+  if (routed_experts(deployment.model) > 0) deployment.flags.cpu_moe = random.between(0, layers);
+}
+
+}  // namespace
+
+Deployment random_placement(Random& random) {
+  Deployment deployment = random_deployment(random);
+  const auto share = [&] { return random.coin() ? 0 : static_cast<double>(random.between(0, 10)) / 10; };
+  deployment.parallel = random_split(deployment.model, random);
+  deployment.machine.topology.devices_per_host = random.scale(3);
+  deployment.machine.topology.host_staging = random.coin();
+  if (!has_unified_memory(deployment.machine))
+    deployment.streamed = {share(), {}, share(), random.coin(), random.coin()};
+  if (random.coin()) deployment.workload.prefix = random.between(0, deployment.workload.input - 1);
+  if (random.coin()) deployment.flags.chunk_tokens = random.scale(12);
+  if (random.coin()) deployment.flags.page_tokens = random.scale(7);
+  if (random.between(0, 2) == 0) {
+    deployment.model.prediction = Prediction{deployment.model.groups.back().layer, 1};
+    deployment.speculation =
+        speculation_with(random.pick(make_names("head", "ngram", "smollm2-135m")), load_preset);
+  }
+  deployment.headroom = {share() / 4, share()};
+  if (random.between(0, 3) > 0) add_random_engine(deployment, random);
+  return deployment;
+}
+
+double role_traffic(const Evaluation& evaluation, PhaseKind phase, Role role, Resource boundary) {
+  return traffic_of(evaluation.phases[phase].ledger, listing_of(evaluation, phase), role, boundary).value;
+}
+
 Program program_of(const Deployment& deployment) { return lower(deployment.model, plan_for(deployment)); }
 
 Numerics numerics_on(const Machine& machine, std::string_view weights, std::string_view kv) {

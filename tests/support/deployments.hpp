@@ -15,6 +15,12 @@ Deployment deploy(std::string_view preset, std::string_view device_id, Workload 
 /// Any model of the supported kinds on any device of the catalogue, under any plan.
 Deployment random_deployment(Random& random);
 
+/// The same, with any split, engine, offload, draft and headroom that go together.
+Deployment random_placement(Random& random);
+
+/// The compulsory bytes of tensors with `role`, on the busiest device.
+double role_traffic(const Evaluation& evaluation, PhaseKind phase, Role role, Resource boundary);
+
 Program program_of(const Deployment& deployment);
 
 /// For operators on their own.

@@ -20,8 +20,9 @@ std::string with_home(const std::string& path) {
   return home && path.starts_with("~/") ? *home + path.substr(1) : path;
 }
 
-/// A server's model may be gated, or on another machine. A preset made from that very id serves as well.
-Model load_served_model(const std::string& reference, std::vector<std::string>& notes) {
+/// A server's model may be gated, or on another machine. A preset made from that very id serves as well, and
+/// `reference` then becomes its name.
+Model load_served_model(std::string& reference, std::vector<std::string>& notes) {
   try {
     return load_model(reference);
   } catch (const InputError& error) {
@@ -29,6 +30,7 @@ Model load_served_model(const std::string& reference, std::vector<std::string>& 
       if (lower_case(hub_id_of_preset(preset)) != lower_case(reference)) continue;
       notes.push_back(
           fmt::format("{} could not be read, so the preset {} stands in for it.", reference, preset));
+      reference = preset;
       return load_preset(preset);
     }
     throw InputError("--from: " + error.cause(),
@@ -92,9 +94,12 @@ Model apply_from(Arguments& arguments, StatedDeployment& stated) {
   if (!is_named && launch.model.empty())
     throw InputError("--from: the command line names no model", "name one before --from");
   launch.model = with_home(launch.model);
-  if (launch.draft) launch.draft = with_home(*launch.draft);
-  if (!is_named) arguments.set("MODEL", {launch.model});
+  if (launch.draft && !arguments.has("--draft") && !find_name(*launch.draft, make_names("head", "ngram"))) {
+    launch.draft = with_home(*launch.draft);
+    load_served_model(*launch.draft, notes);
+  }
   Model model = is_named ? load_model(arguments.text("MODEL")) : load_served_model(launch.model, notes);
+  if (!is_named) arguments.set("MODEL", {launch.model});
   complete(launch, model);
   set_flags(arguments, launch);
   stated.ignored = std::move(ignored);

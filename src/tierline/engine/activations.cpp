@@ -1,6 +1,7 @@
 #include "tierline/engine/activations.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tierline {
 namespace {
@@ -10,7 +11,7 @@ struct Widths {
   Count hidden = 0;
   Count widest = 0;  ///< outside the routed experts
   Count expert = 0;
-  Count top_k = 0;
+  ExpertBank bank{.top_k = 0};
   Count heads = 0;
   Count queries = 0;
   Count window = no_window;
@@ -30,7 +31,7 @@ void add_layer_tensor(Widths& widths, const Tensor& tensor) {
     widths.hidden = tensor.columns;  // a layer ends with the stream
   } else if (tensor.rows.axis == Axis::routed && widths.expert == 0) {
     widths.expert = tensor.columns;
-    widths.top_k = tensor.rows.bank.top_k;
+    widths.bank = tensor.rows.bank;
   }
 }
 
@@ -54,7 +55,8 @@ Widths widths_of(const Program& program) {
 }
 
 /// Unfused, a feed-forward holds gate, up and their product beside four copies of the stream. The sampler
-/// runs after that is freed. The experts' two workspaces are sized for every token, and are never freed.
+/// runs after that is freed. The experts' two workspaces are never freed, and hold all of a rank's own tokens
+/// or those that it receives.
 Bytes torch_activations(const EngineProfile& profile, const Widths& widths, const Plan& plan,
                         const StepLimits& limits) {
   const Bytes element = stored_size(plan.numerics.storage.plain, 1, 1);
@@ -62,9 +64,11 @@ Bytes torch_activations(const EngineProfile& profile, const Widths& widths, cons
   const Bytes logits = (element + Bytes{profile.sampler_bytes}) * widths.vocabulary * limits.sequences;
   const Bytes sampling =
       profile.sampler_bytes > 0 ? logits + (element * widths.hidden * limits.tokens) : Bytes{};
+  const auto pooled = static_cast<double>(limits.tokens * plan.parallel.attention_data);
+  const Count rows =
+      std::max(limits.tokens * widths.bank.top_k, exact_count(std::ceil(busiest_rows(widths.bank, pooled))));
   const Bytes experts =
-      element * (std::max(2 * widths.expert, widths.hidden) + std::max(widths.expert, widths.hidden)) *
-      widths.top_k * limits.tokens * plan.parallel.attention_data;
+      element * (std::max(2 * widths.expert, widths.hidden) + std::max(widths.expert, widths.hidden)) * rows;
   // Only engines with a budget keep such workspaces.
   return std::max(forward, sampling) + (profile.budget == Budget::none ? Bytes{} : experts) +
          profile.workspace;
@@ -87,7 +91,7 @@ Bytes ggml_activations(const Widths& widths, const Paging& paging, const Plan& p
   const Bytes logits = for_step(widths.vocabulary > 0 ? widths.vocabulary + hidden : 0);
   const Bytes attention =
       for_step((2 * hidden) + (2 * widths.queries)) + (is_flash ? Bytes{} : for_step(context) * widths.heads);
-  const Count experts = widths.top_k * std::max({3 * widths.expert, widths.expert + hidden, 2 * hidden});
+  const Count experts = widths.bank.top_k * std::max({3 * widths.expert, widths.expert + hidden, 2 * hidden});
   const Bytes feed_forward = for_step((3 * hidden) + std::max(3 * widths.widest, experts));
 
   // Devices that hold every layer work as a pipeline, with four copies of their inputs.

@@ -16,15 +16,28 @@ Bytes collective_buffers(const EngineProfile& profile, const Parallelism& parall
   return has_switch ? profile.switch_collectives : profile.collectives;
 }
 
+/// A cosine and a sine for each pair of a head's elements, at each position.
+Bytes rotary_table(const Model& model, const Format& format) {
+  Count width = 0;
+  for (const LayerGroup& group : model.groups) {
+    if (const auto* attention = std::get_if<AttentionMixer>(&group.layer.mixer);
+        attention != nullptr && attention->rotary)
+      width = std::max(width, attention->head_dim);
+    if (const auto* latent = std::get_if<LatentMixer>(&group.layer.mixer)) width = latent->rotary_dim;
+  }
+  return stored_size(format, model.rotary_positions, width);
+}
+
 }  // namespace
 
-Overheads overheads_for(const EngineProfile& profile, Bytes activations, const Parallelism& parallel,
-                        const Machine& machine) {
-  return {.activations = activations,
-          .graphs = profile.graphs,
-          .context = profile.context,
-          .runtime = profile.runtime + collective_buffers(profile, parallel, machine),
-          .allocator = profile.allocator};
+Overheads fixed_overheads(const EngineProfile& profile, const Model& model, const Plan& plan,
+                          const Machine& machine) {
+  return {
+      .graphs = profile.graphs,
+      .context = profile.context,
+      .runtime = profile.runtime + collective_buffers(profile, plan.parallel, machine),
+      .allocator = profile.allocator +
+                   (profile.has_rotary_table ? rotary_table(model, plan.numerics.storage.plain) : Bytes{})};
 }
 
 PoolRule pool_rule(const EngineProfile& profile, Bytes total, Bytes weights, const Overheads& overheads) {
@@ -50,7 +63,8 @@ double default_fraction(const EngineProfile& profile, const Machine& machine, co
   const EngineDefaults& defaults = defaults_on(profile, machine);
   const Count graphs = parallel.tensor < 4 ? defaults.graph_batch : defaults.wide_graph_batch;
   const Count groups = parallel.attention_data > 1 ? parallel.attention_data : 0;
-  const Bytes reserve = rule.fixed + (rule.per_token * std::max<Count>(chunk_tokens, 2048)) +
+  const Bytes reserve = rule.fixed +
+                        (rule.per_token * std::max<Count>(chunk_tokens * parallel.attention_data, 2048)) +
                         ((rule.per_graph + (rule.per_graph_and_group * groups)) * graphs) +
                         (rule.per_rank * (parallel.tensor * parallel.pipeline));
   const Bytes kept = std::max(reserve, defaults.least_reserve) + (speculates ? rule.speculation : Bytes{});

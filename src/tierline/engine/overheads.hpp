@@ -19,8 +19,9 @@ inline Bytes sum_of(const Overheads& overheads) {
          overheads.allocator;
 }
 
-Overheads overheads_for(const EngineProfile& profile, Bytes activations, const Parallelism& parallel,
-                        const Machine& machine);
+/// All but the activations.
+Overheads fixed_overheads(const EngineProfile& profile, const Model& model, const Plan& plan,
+                          const Machine& machine);
 
 /// The room for caches is `fraction` of `base`, less `charged`.
 struct PoolRule {

@@ -89,8 +89,11 @@ void read_release(const TomlField& field, EngineProfile& profile) {
   table.read("defaults", profile.defaults);
   table.read("dealing", profile.dealing);
   table.read("cuts_prompts", profile.cuts_prompts);
+  table.read("shares_chunk", profile.shares_chunk);
   table.read("starts_with_longest", profile.starts_with_longest);
   table.read("graphs_in_budget", profile.graphs_in_budget);
+  table.read("expands_latents", profile.expands_latents);
+  table.read("has_rotary_table", profile.has_rotary_table);
   table.read("page_tokens", profile.paging.page_tokens);
   table.read("spare_pages", profile.paging.spare_pages);
   table.read("windows", profile.paging.windows);

@@ -57,8 +57,11 @@ struct EngineProfile {
   std::vector<EngineDefaults> defaults;  ///< by rising size
   Dealing dealing = Dealing::before_last;
   bool cuts_prompts = true;          ///< otherwise a step takes a whole prompt, however long
+  bool shares_chunk = false;         ///< its default chunk is divided among the attention groups
   bool starts_with_longest = false;  ///< it starts only if one sequence of its longest length fits
   bool graphs_in_budget = false;
+  bool expands_latents = false;
+  bool has_rotary_table = false;  ///< for every position that the model was made for
   Paging paging;
 
   Bytes context;  ///< the driver's, there before the engine looks

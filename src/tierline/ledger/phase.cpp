@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 namespace tierline {
@@ -25,12 +26,13 @@ bool is_straight(const Phase& first, const Phase& middle, const Phase& last, dou
 }
 
 /// The first cached length after `cached` at which a window is full or a chunk starts afresh.
-Count next_window_edge(const Program& program, Count cached) {
+Count next_window_edge(const Program& program, Count cached, Count stride) {
   Count edge = max_count;
   for (const Operator& op : program.operators) {
     const auto* attention = std::get_if<Attention>(&op.operation);
     if (attention == nullptr || attention->window == no_window) continue;
     const Count window = attention->window;
+    if (attention->reach == Reach::chunked && stride % window == 0) continue;
     const Count next = attention->reach == Reach::chunked ? ((cached / window) + 1) * window : window - 1;
     if (next > cached) edge = std::min(edge, next);
   }
@@ -43,25 +45,10 @@ struct Span {
   Count last = 0;
 };
 
-}  // namespace
-
-Phase price_phase(const Program& program, const Step& step, const Machine& machine, Overlap overlap) {
-  Phase phase{.ledger = price(program, step, machine)};
-  phase.totals = totals_of(phase.ledger);
-  phase.floor = floor_of(phase.totals, machine, overlap);
-  return phase;
-}
-
-void accumulate(Phase& sum, const Phase& term, Weight weight) {
-  accumulate(sum.ledger, term.ledger, weight);
-  accumulate(sum.floor, term.floor, weight);
-  sum.totals = totals_of(sum.ledger);
-}
-
 // Between window edges every row and time is a convex function of the cached length: a line, or the larger of
 // several. A convex function that meets its chord at one inner point is that chord, and sums like a
 // trapezoid. Any other span is halved.
-Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
+Phase sum_between_edges(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
   const auto cached_at = [&](Count step) { return run.first.cached_tokens + (step * run.stride); };
   const auto step_at = [&](Count step) {
     SequenceGroup group = run.first;
@@ -70,7 +57,7 @@ Phase price_run(const Program& program, const Run& run, const Machine& machine, 
   };
   std::vector<Span> pending;
   for (Count first = 0; first < run.steps; first = pending.back().last + 1) {
-    const Count to_edge = next_window_edge(program, cached_at(first)) - cached_at(first);
+    const Count to_edge = next_window_edge(program, cached_at(first), run.stride) - cached_at(first);
     pending.push_back({first, first + std::min(ceil_div(to_edge, run.stride), run.steps - first) - 1});
   }
 
@@ -91,6 +78,46 @@ Phase price_run(const Program& program, const Run& run, const Machine& machine, 
       pending.push_back({span.first, middle});
       pending.push_back({middle + 1, span.last});
     }
+  }
+  return sum;
+}
+
+/// The length after which chunked attention starts afresh; one if there is none.
+Count attention_chunk(const Program& program) {
+  for (const Operator& op : program.operators) {
+    const auto* attention = std::get_if<Attention>(&op.operation);
+    if (attention != nullptr && attention->reach == Reach::chunked) return attention->window;
+  }
+  return 1;
+}
+
+}  // namespace
+
+Phase price_phase(const Program& program, const Step& step, const Machine& machine, Overlap overlap) {
+  Phase phase{.ledger = price(program, step, machine)};
+  phase.totals = totals_of(phase.ledger);
+  phase.floor = floor_of(phase.totals, machine, overlap);
+  return phase;
+}
+
+void accumulate(Phase& sum, const Phase& term, Weight weight) {
+  accumulate(sum.ledger, term.ledger, weight);
+  accumulate(sum.floor, term.floor, weight);
+  sum.totals = totals_of(sum.ledger);
+}
+
+// Steps at the same place in their chunks of attention meet no edge of one. Where there are fewer such places
+// than edges, each place makes a run of its own.
+Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
+  const Count chunk = attention_chunk(program);
+  const Count places = chunk / std::gcd(chunk, run.stride);
+  if (places == 1 || places >= std::min(run.steps, run.steps * run.stride / chunk))
+    return sum_between_edges(program, run, machine, overlap);
+  Phase sum;
+  for (Count place = 0; place < places; ++place) {
+    Run part{run.first, ceil_div(run.steps - place, places), run.stride * places};
+    part.first.cached_tokens += place * run.stride;
+    accumulate(sum, sum_between_edges(program, part, machine, overlap), {});
   }
   return sum;
 }

@@ -159,6 +159,11 @@ TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input
                                            .key_dim = key_dim,
                                            .value_dim = mixer.value_dim,
                                            .expanded = mixer.plain_dim + mixer.value_dim}};
+  if (mixer.expanded_cache || lowering.plan.expands_latents) {
+    builder[cache].columns = mixer.heads * (key_dim + mixer.value_dim);
+    builder[cache].sharding = split(lowering, Sharding::columns);
+    attention = {.heads = mixer.heads, .kv_heads = mixer.heads, .head_dim = (key_dim + mixer.value_dim) / 2};
+  }
   if (mixer.indexer) {
     inputs.others.push_back(add_indexer(lowering, *mixer.indexer, stream, query_source));
     attention.window = mixer.indexer->top_k;

@@ -52,6 +52,7 @@ struct Plan {
   Fusion fusion = Fusion::full;
   AttentionKernel attention = AttentionKernel::flash;
   Routing routing;
+  bool expands_latents = false;  ///< latent attention caches whole keys and values
   Streamed streamed;
   std::optional<HostLayers> on_host;
 };

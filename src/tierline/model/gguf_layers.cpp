@@ -115,6 +115,7 @@ LatentMixer read_latent(GgufReader& in, Count hidden) {
     in.halves("attn_k_b", {mixer.plain_dim, mixer.latent, heads}, "attn_v_b",
               {mixer.latent, mixer.value_dim, heads}, Kind::kv_up);
   } else {
+    mixer.expanded_cache = true;
     in.matrix("attn_kv_b", {mixer.latent, heads * (mixer.plain_dim + mixer.value_dim)}, {Kind::kv_up});
   }
   in.matrix("attn_output", {heads * mixer.value_dim, hidden}, {Kind::o});

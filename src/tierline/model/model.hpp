@@ -58,6 +58,8 @@ struct LatentMixer {
   Count value_dim = 0;
   bool bias = false;  ///< on the two down-projections and the output
   std::optional<Indexer> indexer;
+  bool expanded_cache =
+      false;  ///< whole keys and values are cached instead, as llama.cpp does for older files
 
   friend bool operator==(const LatentMixer&, const LatentMixer&) = default;
 };
@@ -177,6 +179,8 @@ struct Model {
   bool tied_head = false;                ///< the output head reuses the embedding table
   bool head_bias = false;
   std::optional<Count> max_context;  ///< the longest sequence that it was made for
+
+  Count rotary_positions = 0;  ///< that its rotary embedding is stretched to, which can be more
 
   Count vision_parameters = 0;  ///< the tower and its projector
   std::optional<Prediction> prediction;

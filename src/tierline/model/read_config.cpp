@@ -56,8 +56,7 @@ std::optional<Count> read_max_context(const Config& config) {
   const auto stated = config.find_count("max_position_embeddings");
   auto rope = config.find_object("rope_scaling");
   if (!rope) rope = config.find_object("rope_parameters");
-  // Gemma 3 states its length with the stretch already applied.
-  if (!stated || !rope || config.find_text("model_type").value_or("").starts_with("gemma3")) return stated;
+  if (!stated || !rope) return stated;
   const std::string type = rope->find_text("rope_type").value_or(rope->find_text("type").value_or(""));
   if (type != "linear" && type != "dynamic" && type != "yarn") return stated;
   const auto original =
@@ -83,6 +82,10 @@ void read_decoder(const Config& config, const Family& family, Model& model) {
   model.vocabulary = config.count("vocab_size");
   family.describe(config, model);
   model.max_context = read_max_context(config);
+  model.rotary_positions = model.max_context.value_or(0);
+  // Gemma 3 states its length with the stretch already applied.
+  if (std::string_view(family.model_type).starts_with("gemma3"))
+    model.max_context = config.find_count("max_position_embeddings");
   model.dtype = read_dtype(config);
   model.state_dtype = read_format(config, "mamba_ssm_cache_dtype");
 }

@@ -34,13 +34,16 @@ double largest_share(double total, double variance, Count parts) {
   return (total / static_cast<double>(parts)) + (largest_normal(parts) * std::sqrt(variance));
 }
 
-/// For each n, the ways to pick n experts from `parts` ranks, given the ways to pick so many from one.
-std::vector<double> ways_to_pick(const std::vector<double>& from_one, Count parts) {
-  std::vector<double> ways = from_one;
-  for (Count part = 1; part < parts; ++part) {
-    std::vector<double> next(ways.size() + from_one.size() - 1);
-    for (std::size_t i = 0; i < ways.size(); ++i) {
-      for (std::size_t j = 0; j < from_one.size(); ++j) next[i + j] += ways[i] * from_one[j];
+/// For each n, the ways to pick n experts with at most `cap` on any rank.
+std::vector<double> ways_to_pick(const ExpertBank& bank, Count cap) {
+  std::vector<double> ways{1};
+  for (Count part = 0; part < bank.parts; ++part) {
+    const Count held = (bank.experts + part) / bank.parts;
+    std::vector<double> next(ways.size() + std::min(held, cap));
+    double from_this_rank = 1;
+    for (Count taken = 0; taken <= std::min(held, cap); ++taken) {
+      for (std::size_t n = 0; n < ways.size(); ++n) next[n + taken] += ways[n] * from_this_rank;
+      from_this_rank *= static_cast<double>(held - taken) / static_cast<double>(taken + 1);
     }
     ways = std::move(next);
   }
@@ -49,59 +52,49 @@ std::vector<double> ways_to_pick(const std::vector<double>& from_one, Count part
 
 /// For each n, the expected most on one rank of n experts picked at random: the sum, over each cap, of the
 /// chance that some rank is above it.
-std::vector<double> count_busiest(Count held, Count parts) {
-  std::vector<double> from_one{1};
-  for (Count n = 1; n <= held; ++n)
-    from_one.push_back(from_one.back() * static_cast<double>(held - n + 1) / static_cast<double>(n));
-  const std::vector<double> all = ways_to_pick(from_one, parts);
+std::vector<double> count_busiest(const ExpertBank& bank) {
+  const Count held = experts_held(bank);
+  const std::vector<double> all = ways_to_pick(bank, held);
   std::vector<double> expected(all.size(), static_cast<double>(held));
-  while (from_one.size() > 1) {
-    from_one.pop_back();
-    const std::vector<double> capped = ways_to_pick(from_one, parts);
+  for (Count cap = 0; cap < held; ++cap) {
+    const std::vector<double> capped = ways_to_pick(bank, cap);
     for (std::size_t n = 0; n < capped.size(); ++n) expected[n] -= capped[n] / all[n];
   }
   return expected;
 }
 
-/// Exact for a whole number of touched experts, as with one token; between two such it takes the line.
-double busiest_of(double touched, Count held, Count parts) {
-  const auto experts = static_cast<double>(held * parts);
-  if (held * parts > most_counted_experts) {
-    const double variance = touched * (1 - (touched / experts)) / static_cast<double>(parts);
-    return std::clamp(largest_share(touched, variance, parts), 1.0,
-                      std::min(touched, static_cast<double>(held)));
-  }
-  thread_local std::map<std::pair<Count, Count>, std::vector<double>> known;
-  std::vector<double>& expected = known[{held, parts}];
-  if (expected.empty()) expected = count_busiest(held, parts);
-  const double below = std::min(std::floor(touched), experts - 1);
-  const auto n = static_cast<std::size_t>(below);
-  return std::lerp(expected[n], expected[n + 1], touched - below);
-}
-
 }  // namespace
 
+// Exact for a whole number of touched experts, as with one token. Between two such it takes the line.
 double busiest_experts(const ExpertBank& bank, double tokens) {
   const double touched = experts_touched(bank, tokens);
   if (bank.parts == 1 || tokens == 0) return touched;
-  if (bank.routing.kind == Routing::Kind::balanced)
-    return std::ceil(touched / static_cast<double>(bank.parts));
-  const Count held = experts_held(bank);
-  // Where ranks hold unequal numbers, the fullest still has all of its own touched in the end.
-  const double gaps =
-      static_cast<double>((held * bank.parts) - bank.experts) / static_cast<double>(bank.experts);
-  const auto top_k = static_cast<double>(bank.top_k);
-  return std::min(busiest_of(touched + ((touched - top_k) * gaps), held, bank.parts), touched);
+  const auto parts = static_cast<double>(bank.parts);
+  const auto experts = static_cast<double>(bank.experts);
+  if (bank.routing.kind == Routing::Kind::balanced) return std::ceil(touched / parts);
+  if (bank.experts > most_counted_experts) {
+    return std::clamp(largest_share(touched, touched * (1 - (touched / experts)) / parts, bank.parts), 1.0,
+                      std::min(touched, static_cast<double>(experts_held(bank))));
+  }
+  thread_local std::map<std::pair<Count, Count>, std::vector<double>> known;
+  std::vector<double>& expected = known[{bank.experts, bank.parts}];
+  if (expected.empty()) expected = count_busiest(bank);
+  const double below = std::min(std::floor(touched), experts - 1);
+  const auto n = static_cast<std::size_t>(below);
+  return std::lerp(expected[n], expected[n + 1], touched - below);
 }
 
 double busiest_rows(const ExpertBank& bank, double tokens) {
   const double rows = tokens * static_cast<double>(bank.top_k);
   if (bank.parts == 1 || tokens == 0) return rows;
   const auto held = static_cast<double>(experts_held(bank));
-  const double spread = largest_share(rows, held * load_variance(bank, tokens), bank.parts);
   const double least =
       std::max(busiest_experts(bank, tokens), rows * held / static_cast<double>(bank.experts));
-  return std::min(tokens > 1 ? std::max(spread, least) : least, std::min(rows, tokens * held));
+  if (tokens <= 1 || bank.routing.kind == Routing::Kind::balanced) return least;
+  // Small counts have a longer tail than a normal curve: this is Cornish and Fisher's first correction.
+  const double skew = std::max(std::pow(largest_normal(bank.parts), 2) - 1, 0.0) / 6;
+  const double spread = largest_share(rows, held * load_variance(bank, tokens), bank.parts) + skew;
+  return std::min({std::max(spread, least), rows, tokens * held});
 }
 
 }  // namespace tierline

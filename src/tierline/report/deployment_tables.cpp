@@ -214,7 +214,7 @@ Table headroom_table(const Deployment& deployment, const Capacity& capacity, con
   add("workspace_bytes", "workspaces", kept.workspace, "for the engine's largest step, and its sampler");
   add("graph_bytes", "graphs", kept.graphs, "captured for decode");
   add("runtime_bytes", "runtime", kept.runtime, "the driver's context, libraries and collectives");
-  add("allocator_bytes", "allocator", kept.allocator, "rounding, and small tables");
+  add("allocator_bytes", "allocator", kept.allocator, "rounding, and the rotary table");
   add("unused_bytes", "outside the budget", kept.unused, "left free by the memory fraction");
   add("held_back_bytes", "held back", capacity.held_back, "by --headroom");
   add("total_bytes", "in all", required(capacity) + capacity.held_back, "");

@@ -55,7 +55,8 @@ std::string describe(Goal goal, const Fit& found) {
     }
     case Goal::gpu_layers:
       return fmt::format("{} of {} layers fit on the device, the head included",
-                         is_memory ? display(found.value) : "All", layer_count(found.deployment.model) + 1);
+                         is_memory ? display(found.value) : "All",
+                         offloadable_layers(found.deployment.model));
     case Goal::cpu_moe: break;
   }
   return is_memory ? fmt::format("It fits with the experts of {} on the CPU", count_of(found.value, "layer"))
@@ -107,12 +108,20 @@ Table answer_table(const FitQuestion& question) {
 
 LaunchCommand command_for(const FitQuestion& question, const Deployment& fitted,
                           const Evaluation& evaluation) {
+  constexpr double near_the_edge = 0.01;
   Launch launch = launch_for(fitted, evaluation);
   launch.model = question.names.model;
   launch.model_is_on_hub = question.names.model_is_on_hub;
   launch.draft = question.names.draft;
   LaunchCommand command = write_launch(launch);
   command.notes.insert(command.notes.begin(), question.notes.begin(), question.notes.end());
+  if (!command.line.empty() &&
+      (spare(evaluation.capacity) + evaluation.capacity.held_back) / evaluation.capacity.total <
+          near_the_edge) {
+    command.notes.emplace_back(
+        "This is the very edge, and reserves vary with the driver and the release: if it runs out, ask for a "
+        "little less.");
+  }
   return command;
 }
 

@@ -101,14 +101,14 @@ void try_host_layers(Adviser& adviser) {
   const std::vector<Goal> goals = goals_for(adviser.base);
   for (const Goal goal : {Goal::gpu_layers, Goal::cpu_moe}) {
     if (std::ranges::count(goals, goal) == 0) continue;
-    const Count all = layer_count(adviser.base.model) + 1;
+    const Count all = offloadable_layers(adviser.base.model);
     Deployment start = adviser.base;
     // Experts go to the host in place of whole layers, not beside them.
     const bool restores_layers = goal == Goal::cpu_moe && now.gpu_layers.value_or(all) < all;
     if (restores_layers) start.flags.gpu_layers = all;
     const auto best = fit(start, goal);
-    const Count present =
-        goal == Goal::cpu_moe ? std::min(now.cpu_moe, all - 1) : std::min(now.gpu_layers.value_or(all), all);
+    const Count present = goal == Goal::cpu_moe ? std::min(now.cpu_moe, layer_count(start.model))
+                                                : std::min(now.gpu_layers.value_or(all), all);
     if (!best || (best->value == present && !restores_layers)) continue;
     adviser.consider(
         fmt::format("{}--{} {}", restores_layers ? fmt::format("--gpu-layers {} ", all) : "", name_of(goal),

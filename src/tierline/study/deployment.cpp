@@ -87,9 +87,9 @@ void validate_engine(const Deployment& deployment) {
 std::optional<HostLayers> host_layers(const Deployment& deployment) {
   if (!runs_llama_cpp(deployment) || has_unified_memory(deployment.machine)) return std::nullopt;
   // The head counts as a layer and is the first to go to the device; then come the layers from the last.
-  const Count layers = layer_count(deployment.model);
-  const Count on_device = deployment.flags.gpu_layers.value_or(layers + 1);
-  return HostLayers{.layers = std::clamp<Count>(layers + 1 - on_device, 0, layers),
+  const Count all = offloadable_layers(deployment.model);
+  const Count on_device = deployment.flags.gpu_layers.value_or(all);
+  return HostLayers{.layers = std::clamp<Count>(all - on_device, 0, layer_count(deployment.model)),
                     .expert_layers = deployment.flags.cpu_moe,
                     .head = on_device == 0,
                     .attention = deployment.streamed.kv_share > 0};
@@ -116,6 +116,7 @@ Plan plan_for(const Deployment& deployment) {
             .fusion = deployment.fusion,
             .attention = deployment.attention,
             .routing = deployment.routing,
+            .expands_latents = deployment.engine && deployment.engine->expands_latents,
             .streamed = runs_llama_cpp(deployment) ? Streamed{.pinned = deployment.streamed.pinned,
                                                               .prefetched = deployment.streamed.prefetched}
                                                    : deployment.streamed,
@@ -128,6 +129,11 @@ Plan plan_for(const Deployment& deployment) {
     stages.front() += kept;
   }
   return plan;
+}
+
+Count offloadable_layers(const Model& model) {
+  const bool is_gguf = model.stored_as && is_ggml(*model.stored_as, model);
+  return layer_count(model) + (is_gguf && model.prediction ? model.prediction->count : 0) + 1;
 }
 
 Count host_count(const Deployment& deployment) {

@@ -81,6 +81,9 @@ void validate(const Deployment& deployment);
 
 Plan plan_for(const Deployment& deployment);
 
+/// What --gpu-layers counts up to: the layers, a GGUF file's prediction layers, and the head.
+Count offloadable_layers(const Model& model);
+
 Count host_count(const Deployment& deployment);
 
 /// Tokens that a round of speculation yields on average: the model's own, and the drafts up to the first

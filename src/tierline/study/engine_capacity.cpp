@@ -90,7 +90,8 @@ void add_engine(std::span<Capacity> stages, const EngineProfile& profile, const 
     // llama.cpp gives a draft a buffer of its own.
     if (setup.draft && stage.stage + 1 == stages.size() && runs_llama_cpp(deployment))
       activations += activations_of(*setup.draft);
-    const Overheads overheads = overheads_for(profile, activations, deployment.parallel, deployment.machine);
+    Overheads overheads = fixed_overheads(profile, deployment.model, setup.plan, deployment.machine);
+    overheads.activations = activations;
     accounts.push_back(
         {stage, overheads, pool_rule(profile, stage.total, weights_in(stage.held), overheads)});
   }

@@ -83,7 +83,7 @@ std::optional<Fit> fit_devices(const Deployment& given, View view) {
   }
   if (!best) return std::nullopt;
   trial.parallel = *best;
-  return Fit{device_count(*best), best->tensor * best->pipeline == 1 ? Bound::model : Bound::memory,
+  return Fit{device_count(*best), best->tensor * best->pipeline == 1 ? Bound::nothing : Bound::memory,
              std::move(trial)};
 }
 
@@ -96,7 +96,7 @@ std::optional<Fit> fit_offload(Deployment deployment, View view, Count most, con
   });
   if (!tries) return std::nullopt;
   const Count value = apply(deployment.flags, *tries - 1);
-  return Fit{value, *tries == 1 ? Bound::model : Bound::memory, std::move(deployment)};
+  return Fit{value, *tries == 1 ? Bound::nothing : Bound::memory, std::move(deployment)};
 }
 
 }  // namespace
@@ -116,18 +116,18 @@ std::optional<Fit> fit(const Deployment& deployment, Goal goal, View view) {
                     goal == Goal::cpu_moe ? " and a model with routed experts," : ""),
         "change --engine or --device, or find context, batch or devices");
   }
-  const Count layers = layer_count(deployment.model);
+  const Count all = offloadable_layers(deployment.model);
   switch (goal) {
     case Goal::context: return fit_context(deployment, view);
     case Goal::batch: return fit_batch(deployment, view);
     case Goal::devices: return fit_devices(deployment, view);
     case Goal::gpu_layers:
-      return fit_offload(deployment, view, layers + 1, [&](EngineFlags& flags, Count steps) {
-        return flags.gpu_layers.emplace(layers + 1 - steps);
+      return fit_offload(deployment, view, all, [&](EngineFlags& flags, Count steps) {
+        return flags.gpu_layers.emplace(all - steps);
       });
     case Goal::cpu_moe: break;
   }
-  return fit_offload(deployment, view, layers,
+  return fit_offload(deployment, view, layer_count(deployment.model),
                      [](EngineFlags& flags, Count steps) { return flags.cpu_moe = steps; });
 }
 

@@ -23,11 +23,12 @@ constexpr auto names_of(Goal /*tag*/) {
 
 /// What keeps an answer from being better.
 enum class Bound : std::uint8_t {
-  memory,  ///< one step further does not fit
-  model,   ///< the model's longest context, all its layers, or one device
-  input,   ///< the limits on input
+  memory,   ///< one step further does not fit
+  model,    ///< its longest context
+  input,    ///< the limits on input
+  nothing,  ///< it fits on one device, or with nothing on the host
 };
-constexpr auto names_of(Bound /*tag*/) { return make_names("memory", "model", "input"); }
+constexpr auto names_of(Bound /*tag*/) { return make_names("memory", "model", "input", "nothing"); }
 
 struct Fit {
   Count value = 0;

@@ -31,11 +31,12 @@ Launch launch_for(const Deployment& deployment, const Evaluation& evaluation) {
                 .gpu_layers = flags.gpu_layers,
                 .cpu_moe = flags.cpu_moe,
                 .kv_on_host = deployment.streamed.kv_share > 0};
-  if (deployment.weights && !storage.is_checkpoints) launch.weights = storage.weights.name;
+
   if (deployment.kv) launch.kv = storage.kv.name;
   if (limits.sequences != usual.sequences) launch.max_sequences = limits.sequences * parallel.attention_data;
-  if (limits.tokens != usual.chunk_tokens) launch.chunk_tokens = limits.tokens;
+  if (flags.chunk_tokens || limits.tokens > usual.chunk_tokens) launch.chunk_tokens = limits.tokens;
   if (!runs_llama_cpp(deployment)) {
+    if (!storage.is_checkpoints) launch.weights = storage.weights.name;
     for (const Program& stage : evaluation.setup.stages)
       launch.offloaded_weights = std::max(launch.offloaded_weights, host_bytes(stage));
   }

@@ -97,6 +97,7 @@ Step last_step(const Deployment& deployment, const Workload& workload) {
 std::optional<Count> chunk_limit(const Deployment& deployment, const Workload& workload) {
   if (deployment.flags.chunk_tokens || !deployment.engine) return deployment.flags.chunk_tokens;
   const auto usual = defaults_on(*deployment.engine, deployment.machine).chunk_tokens;
+  if (usual && deployment.engine->shares_chunk) return ceil_div(*usual, deployment.parallel.attention_data);
   if (!usual || deployment.engine->cuts_prompts) return usual;
   return std::max(*usual, deployment.flags.max_context.value_or(workload.input + workload.output));
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "tierline/io/json.hpp"
+
+namespace tierline::test {
+
+struct Reply {
+  int code = 0;
+  std::string out;
+  std::string err;
+};
+
+/// Runs what would follow "tierline " in a shell.
+Reply ask(const std::string& line);
+Json ask_json(const std::string& line);
+
+}  // namespace tierline::test
