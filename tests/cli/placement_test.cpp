@@ -104,6 +104,9 @@ TEST(PlacementAdvice, OffersEachTechniqueAndKeepsItsPromise) {
         std::pair("llama-3.1-8b --device l4 --input 8k --attention naive", "--chunk-tokens"),
         std::pair("llama-3.1-70b --device l40s --tp 8 --batch 512", "--tp 4 --pp 2"),
         std::pair("deepseek-v3 --device h200 --tp 8 --batch 64 --input 16k", "--ep 8 --attention-dp 8"),
+        std::pair("llama-3.1-405b --device h100-sxm --tp 16 --batch 512 --network 50Gb/s --phase request",
+                  "--tp 8 --pp 2"),
+        std::pair("llama-3.1-70b --device a100-sxm-80 --tp 4 --topology pcie --overlap none", "--device"),
         std::pair("deepseek-v3 --device h200 --tp 8 --batch 64", "--draft head"),
         std::pair("qwen3-30b-a3b --device rtx-4080 --weights q4_k_m --gpu-layers 20",
                   "--gpu-layers 49 --cpu-moe"),
@@ -114,7 +117,7 @@ TEST(PlacementAdvice, OffersEachTechniqueAndKeepsItsPromise) {
         advice, [&](const Json& item) { return item["change"].get<std::string>().starts_with(expected); });
     ASSERT_NE(found, advice.end()) << flags;
     const Json after = ask_json(line + (*found)["change"].get<std::string>());
-    EXPECT_EQ(after["decode"]["floor_s"], (*found)["floor_s"]) << flags;
+    EXPECT_EQ(after[after["inputs"]["phase"].get<std::string>()]["floor_s"], (*found)["floor_s"]) << flags;
     EXPECT_EQ(after["capacity"]["fits"], (*found)["fits"]) << flags;
   }
 }

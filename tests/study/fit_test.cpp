@@ -13,7 +13,7 @@ bool has_room(const Deployment& deployment) {
 }
 
 /// Every deployment that is one step better than `found`.
-std::vector<Deployment> steps_beyond(Goal goal, const Fit& found) {
+std::vector<Deployment> steps_beyond(const Deployment& given, Goal goal, const Fit& found) {
   Deployment next = found.deployment;
   switch (goal) {
     case Goal::context: ++next.workload.input; return {next};
@@ -25,7 +25,7 @@ std::vector<Deployment> steps_beyond(Goal goal, const Fit& found) {
   std::vector<Deployment> fewer;
   const Count devices = next.parallel.tensor * next.parallel.pipeline;
   for (Count stages = 1; stages < devices && stages <= layer_count(next.model); ++stages) {
-    for (const Parallelism& split : tensor_splits(found.deployment, stages)) {
+    for (const Parallelism& split : tensor_splits(given, stages)) {
       next.parallel = split;
       if (split.tensor * stages == devices - 1) fewer.push_back(next);
     }
@@ -38,6 +38,10 @@ TEST(Fit, WhatItReturnsFitsAndOneStepMoreDoesNot) {
   EnumMap<Goal, int> edges;
   for (int trial = 0; trial < 150 && !HasFailure(); ++trial) {
     Deployment deployment = random_placement(random);
+    if (trial % 10 == 0) {  // random models seldom have experts that are large enough to matter
+      deployment = deploy("qwen3-30b-a3b", "rtx-4090", deployment.workload);
+      deployment.engine = find_profile("llama.cpp");
+    }
     // A device of about the size that it needs makes every goal a real question.
     const Capacity capacity = capacity_for(set_up(deployment), deployment, deployment.workload);
     const Bytes size = required(capacity) - capacity.reserves.unused +
@@ -50,7 +54,7 @@ TEST(Fit, WhatItReturnsFitsAndOneStepMoreDoesNot) {
       EXPECT_TRUE(has_room(found->deployment));
       EXPECT_TRUE(ideal.has_value());
       if (found->bound != Bound::memory) continue;
-      for (const Deployment& beyond : steps_beyond(goal, *found)) EXPECT_FALSE(has_room(beyond));
+      for (const Deployment& beyond : steps_beyond(deployment, goal, *found)) EXPECT_FALSE(has_room(beyond));
       ++edges[goal];
     }
   }

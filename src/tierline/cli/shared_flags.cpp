@@ -17,7 +17,7 @@ void read_topology(const Arguments& arguments, Machine& machine) {
   if (choice == every<Fabric>.size()) {
     override_figure(machine, "link.domain=1", "--topology");
   } else if (value_of(machine.topology.domain) > 1) {
-    machine.topology.fabric = every<Fabric>[choice];
+    override_figure(machine, "link.topology=" + arguments.text("--topology"), "--topology");
   } else {
     throw InputError(fmt::format("--topology: {} has no scale-up link", machine.name),
                      "give it one with --set link.bandwidth=RATE --set link.domain=N");
@@ -58,7 +58,8 @@ Machine read_machine(const Arguments& arguments, const std::string& reference) {
     override_figure(machine, key + arguments.text(flag), flag);
   }
   if (arguments.has("--topology")) read_topology(arguments, machine);
-  machine.topology.host_staging = arguments.is_on("--host-staging").value_or(machine.topology.host_staging);
+  if (const auto staged = arguments.is_on("--host-staging"))
+    override_figure(machine, fmt::format("host_staging={}", *staged), "--host-staging");
   within("--set", [&] { require_complete(machine); });
   return machine;
 }

@@ -228,6 +228,7 @@ void override_figure(Machine& machine, std::string_view assignment, std::string_
     if (keys.size() == 2) outer.insert(keys.front(), table);
     Section file(TomlField(keys.size() == 2 ? outer : table), flag);
     read_layer(file, machine);
+    machine.overrides.emplace_back(assignment);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tierline/core/names.hpp"
 #include "tierline/core/units.hpp"
@@ -124,6 +125,7 @@ struct Machine {
   bool fp4_includes_nvfp4 = false;  ///< otherwise the fp4 peak is for MXFP4, the open standard, alone
   EnumMap<Resource, std::optional<Tier>> tiers;
   Topology topology;
+  std::vector<std::string> overrides;  ///< what the command line changed, as KEY=VALUE
 };
 
 /// The device's own word for a resource.

@@ -75,6 +75,13 @@ Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& ev
         "Decode is then limited by {}: at most {} tokens/s a user.",
         resource_name(found.deployment.machine, limit_of(evaluation.phases[PhaseKind::decode].floor)),
         display(ceiling_per_user(evaluation, PhaseKind::decode))));
+    if (const auto wider =
+            answer.goal == Goal::devices ? with_fewest_stages(found.deployment) : std::nullopt) {
+      verdict.sentences.push_back(
+          fmt::format("Stages add no speed: {}, as {}, allow {}.",
+                      count_of(device_count(wider->parallel), "device"), flags_between({}, wider->parallel),
+                      display(ceiling_per_user(evaluate(*wider), PhaseKind::decode))));
+    }
   }
   return verdict;
 }
@@ -115,6 +122,11 @@ LaunchCommand command_for(const FitQuestion& question, const Deployment& fitted,
   launch.draft = question.names.draft;
   LaunchCommand command = write_launch(launch);
   command.notes.insert(command.notes.begin(), question.notes.begin(), question.notes.end());
+  if (device_count(fitted.parallel) % launch.hosts != 0 && !runs_llama_cpp(fitted)) {
+    command.notes.emplace_back(
+        "The hosts get unequal numbers of devices, which engines' own launchers refuse: use Ray, or add a "
+        "device.");
+  }
   if (!command.line.empty() &&
       (spare(evaluation.capacity) + evaluation.capacity.held_back) / evaluation.capacity.total <
           near_the_edge) {

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "tierline/machine/catalogue.hpp"
+#include "tierline/machine/device_file.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/study/adviser.hpp"
 
@@ -47,6 +49,24 @@ std::string cost_of_moving(const Machine& own, const Machine& other) {
   return cost;
 }
 
+/// The catalogue as the user's flags would change it, since they stay on the command line. Flags for a host
+/// or a fabric do not go with a device that has none.
+std::vector<Machine> alternatives_to(const Machine& own) {
+  const auto changes = [&](std::string_view key) {
+    return std::ranges::any_of(own.overrides,
+                               [&](const std::string& change) { return change.starts_with(key); });
+  };
+  std::vector<Machine> machines;
+  for (const Machine& other : catalogue()) {
+    if ((changes("host.") && has_unified_memory(other)) ||
+        (changes("link.") && value_of(other.topology.domain) <= 1))
+      continue;
+    Machine& machine = machines.emplace_back(other);
+    for (const std::string& change : own.overrides) override_figure(machine, change, "--set");
+  }
+  return machines;
+}
+
 /// The smallest step up in the catalogue that fits: no worse in capacity, bandwidth or arithmetic, and
 /// clearly better at what limits the deployment. The same vendor goes first, since the software carries over.
 /// Where the limit is the host, it is room that is lacking, not another host.
@@ -56,8 +76,11 @@ void try_another_device(Adviser& adviser) {
   const auto speed = [&](const Machine& other, Resource resource) {
     return speed_of(adviser, other, resource);
   };
+  const std::vector<Machine> changed = own.overrides.empty() ? std::vector<Machine>() : alternatives_to(own);
+  const std::span<const Machine> others =
+      own.overrides.empty() ? std::span<const Machine>(catalogue()) : changed;
   std::vector<const Machine*> upgrades;
-  for (const Machine& other : catalogue()) {
+  for (const Machine& other : others) {
     const bool is_no_worse = memory_capacity(other) / memory_capacity(own) >= rounding_allowance &&
                              speed(other, Resource::memory) >= rounding_allowance &&
                              speed(other, Resource::compute) >= rounding_allowance;

@@ -91,12 +91,14 @@ void try_chunks(Adviser& adviser) {
   const auto with = [&](Count tokens) {
     return adviser.changed([&](Deployment& d) { d.flags.chunk_tokens = tokens; });
   };
+  const Resource limit = limit_of(adviser.now.phases[PhaseKind::prefill].floor);
+  const bool reads_weights = limit == Resource::memory || limit == Resource::host ||
+                             (limit == Resource::host_link && adviser.now.capacity.on_host.value > 0);
   constexpr Count small_chunk = 512;
   if (adviser.needs_room() && would_fit(with(small_chunk))) {
     adviser.consider(fmt::format("--chunk-tokens {}", small_chunk), with(small_chunk),
                      "prefill reads the weights more often");
-  } else if (chunk && *chunk < prompts.sequences * prompts.new_tokens &&
-             limit_of(adviser.now.phases[PhaseKind::prefill].floor) != Resource::compute) {
+  } else if (chunk && *chunk < prompts.sequences * prompts.new_tokens && reads_weights) {
     adviser.consider(fmt::format("--chunk-tokens {}", 4 * *chunk), with(4 * *chunk),
                      "more activations; longer stalls in decode");
   }

@@ -63,28 +63,51 @@ Count fewest_conceivable(Deployment deployment) {
   return ceil_div((weights_in(held) + caches_in(held)).value, std::max<Count>(room.value, 1));
 }
 
-/// For each tensor-parallel degree, the fewest stages that beat the best so far.
-std::optional<Fit> fit_devices(const Deployment& given, View view) {
-  const Count least = fewest_conceivable(given);
-  const Count layers = layer_count(given.model);
-  Deployment trial = given;
-  std::optional<Parallelism> best;
-  for (const Parallelism& split : splits_by_preference(given)) {
-    const Count allowed = best ? (best->tensor * best->pipeline) - 1 : limits::devices / split.data;
-    const Count skipped = std::max<Count>(ceil_div(least, split.tensor), 1) - 1;
+/// Finds splits of one replica that fit.
+struct DeviceSearch {
+  Deployment trial;
+  View view;
+  std::vector<Parallelism> splits = splits_by_preference(trial);
+  Count least = fewest_conceivable(trial);
+  Count layers = layer_count(trial.model);
+
+  bool fits_in(const Parallelism& split, Count stages) {
     trial.parallel = split;
-    const auto more = first_where(1, std::min(layers, allowed / split.tensor) - skipped, [&](Count stages) {
-      trial.parallel.pipeline = skipped + stages;
-      return has_room(trial, view);
-    });
-    if (!more) continue;
-    best = split;
-    best->pipeline = skipped + *more;
+    trial.parallel.pipeline = stages;
+    return has_room(trial, view);
   }
-  if (!best) return std::nullopt;
-  trial.parallel = *best;
-  return Fit{device_count(*best), best->tensor * best->pipeline == 1 ? Bound::nothing : Bound::memory,
-             std::move(trial)};
+
+  /// For each tensor-parallel degree, the fewest stages that beat the best so far, if more stages never hurt.
+  std::optional<Count> few_devices() {
+    std::optional<Count> best;
+    for (const Parallelism& split : splits) {
+      const Count allowed = best ? *best - 1 : limits::devices / split.data;
+      const Count skipped = std::max<Count>(ceil_div(least, split.tensor), 1) - 1;
+      const auto more = first_where(1, std::min(layers, allowed / split.tensor) - skipped,
+                                    [&](Count stages) { return fits_in(split, skipped + stages); });
+      if (more) best = split.tensor * (skipped + *more);
+    }
+    return best;
+  }
+
+  /// Leaves the most preferred split of that many in `trial`.
+  bool fits_on(Count devices) {
+    return devices >= std::max<Count>(least, 1) && std::ranges::any_of(splits, [&](const Parallelism& split) {
+             return devices % split.tensor == 0 && devices / split.tensor <= layers &&
+                    fits_in(split, devices / split.tensor);
+           });
+  }
+};
+
+std::optional<Fit> fit_devices(const Deployment& deployment, View view) {
+  DeviceSearch search{deployment, view};
+  auto devices = search.few_devices();
+  if (!devices) return std::nullopt;
+  // Where layers differ, a stage more can deal them worse.
+  while (search.fits_on(*devices - 1)) --*devices;
+  search.fits_on(*devices);
+  return Fit{device_count(search.trial.parallel), *devices == 1 ? Bound::nothing : Bound::memory,
+             std::move(search.trial)};
 }
 
 /// The fewest of `most` steps of offload, each applied by `apply`, that make the deployment fit.
@@ -129,6 +152,18 @@ std::optional<Fit> fit(const Deployment& deployment, Goal goal, View view) {
   }
   return fit_offload(deployment, view, layer_count(deployment.model),
                      [](EngineFlags& flags, Count steps) { return flags.cpu_moe = steps; });
+}
+
+std::optional<Deployment> with_fewest_stages(const Deployment& deployment) {
+  DeviceSearch search{deployment, View::engine};
+  const Parallelism widest = search.splits.front();
+  const auto stages = first_where(1, deployment.parallel.pipeline - 1,
+                                  [&](Count count) { return search.fits_in(widest, count); });
+  if (!stages) return std::nullopt;
+  const auto splits = tensor_splits(deployment, *stages);
+  const auto narrowest =
+      std::ranges::find_if(splits, [&](const Parallelism& split) { return search.fits_in(split, *stages); });
+  return narrowest == splits.end() ? std::nullopt : std::optional(std::move(search.trial));
 }
 
 std::vector<FitAnswer> fit_all(const Deployment& deployment, const std::vector<Goal>& goals) {

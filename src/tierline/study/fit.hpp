@@ -39,6 +39,10 @@ struct Fit {
 /// Nothing if no value fits.
 std::optional<Fit> fit(const Deployment& deployment, Goal goal, View view = View::engine);
 
+/// For a deployment that fits in several stages: the fewest devices with as few stages as hosts allow, if
+/// that is fewer stages.
+std::optional<Deployment> with_fewest_stages(const Deployment& deployment);
+
 /// Those that can be asked of `deployment`.
 std::vector<Goal> goals_for(const Deployment& deployment);
 
