@@ -19,12 +19,15 @@ struct Widths {
   bool is_first = false;  ///< of the pipeline
   Bytes largest_host_weight;
   Bytes host_cache;  ///< of one layer
+  Count host_window = 0;
 };
 
 void add_layer_tensor(Widths& widths, const Tensor& tensor) {
   if (tensor.lifetime == Lifetime::model && tensor.host_share > 0)
     widths.largest_host_weight = std::max(widths.largest_host_weight, stored_size(tensor, {}));
   if (tensor.role == Role::kv_cache) widths.window = std::min(widths.window, tensor.rows.window);
+  if (tensor.role == Role::kv_cache && tensor.host_share > 0)
+    widths.host_window = std::max(widths.host_window, tensor.rows.window);
   if (tensor.role != Role::activations) return;
   if (tensor.rows.axis == Axis::tokens) {
     widths.widest = std::max(widths.widest, tensor.columns);
@@ -102,7 +105,7 @@ Bytes ggml_activations(const Widths& widths, const Paging& paging, const Plan& p
     return for_step(inputs) + std::max({logits, attention, feed_forward});
   }
   const Count casting = is_flash && widths.is_first ? masks + (context / 2) : kept;
-  const Bytes fetched_cache = widths.host_cache * context * limits.sequences;
+  const Bytes fetched_cache = widths.host_cache * cells(widths.host_window) * limits.sequences;
   return std::max({logits, attention + for_step(casting) + fetched_cache,
                    feed_forward + for_step(kept) + widths.largest_host_weight});
 }

@@ -95,7 +95,7 @@ struct OperatorPricing {
 
   void add_row(TensorId tensor, Resource boundary, Direction direction, Traffic bytes,
                bool stalls = false) const {
-    ledger.traffic.push_back({id, tensor, boundary, direction, bytes, bytes, stalls});
+    ledger.traffic.push_back({id, tensor, boundary, direction, stalls, bytes, bytes});
   }
 
   [[nodiscard]] Traffic size_of(const Operand& operand) const {
@@ -124,7 +124,7 @@ struct OperatorPricing {
         // What comes from the host can go straight to the caches.
         if (boundary.resource == Resource::memory && route != Route::shared)
           compulsory = compulsory - (bytes.lasting * tensor.host_share);
-        ledger.traffic.push_back({id, operand.tensor, boundary.resource, operand.direction,
+        ledger.traffic.push_back({id, operand.tensor, boundary.resource, operand.direction, false,
                                   compulsory * device_repeats(), scheduled * device_repeats()});
       }
     }

@@ -13,9 +13,9 @@ struct TrafficRow {
   TensorId tensor = 0;
   Resource boundary = Resource::memory;
   Direction direction = Direction::read;
+  bool stalls = false;  ///< the device waits while it moves
   Traffic compulsory;   ///< no schedule of these kernels moves less
   Traffic scheduled;    ///< what the operator's schedule moves, if each kernel starts with cold caches
-  bool stalls = false;  ///< the device waits while it moves
 };
 
 /// The arithmetic of one operator, over all its repeats.

@@ -62,6 +62,7 @@ TensorId add_block(Lowering& lowering, const LayerGroup& group, TensorId stream)
 
 /// Splits `group` where its layers store their weights differently, as llama.cpp's mixes do.
 std::vector<LayerGroup> split_by_encoding(const Lowering& lowering, const LayerGroup& group) {
+  if (group.indices.size() == 1) return {group};
   Lowering trial{lowering.model, lowering.plan};
   add_block(trial, group, add_stream_input(trial));
 

@@ -83,8 +83,10 @@ struct DeviceSearch {
     for (const Parallelism& split : splits) {
       const Count allowed = best ? *best - 1 : limits::devices / split.data;
       const Count skipped = std::max<Count>(ceil_div(least, split.tensor), 1) - 1;
-      const auto more = first_where(1, std::min(layers, allowed / split.tensor) - skipped,
-                                    [&](Count stages) { return fits_in(split, skipped + stages); });
+      const Count most = std::min(layers, allowed / split.tensor);
+      if (most <= skipped || (best && !fits_in(split, most))) continue;
+      const auto more =
+          first_where(1, most - skipped, [&](Count stages) { return fits_in(split, skipped + stages); });
       if (more) best = split.tensor * (skipped + *more);
     }
     return best;

@@ -72,9 +72,11 @@ void add_changes_of_limit(const Sweep& sweep, std::vector<TurningPoint>& points)
 }
 
 void add_kv_crossing(const Sweep& sweep, std::vector<TurningPoint>& points) {
+  const std::size_t last = sweep.setup.stages.size() - 1;
+  const Program last_listing = listing_of(sweep.setup, last);
   const auto crossing = first_where(sweep.first(), sweep.last(), [&](Count value) {
     const PipelinePhase priced = sweep.price_at(value);
-    const Program program = listing_of(sweep.setup, priced.busiest);
+    const Program& program = priced.busiest == last ? last_listing : sweep.setup.stages[priced.busiest];
     const auto bytes = [&](Role role) {
       return traffic_of(priced.phase.ledger, program, role, Resource::memory) +
              traffic_of(priced.phase.ledger, program, role, Resource::host);
