@@ -82,6 +82,46 @@ TEST(From, TakesTheDeploymentAndListsWhatItIgnored) {
   EXPECT_THAT(texts(result["warnings"]), Contains(HasSubstr("the preset qwen3-30b-a3b stands in")));
 }
 
+TEST(From, AnImagesTagChoosesTheProfile) {
+  const auto engine = [](const std::string& image) {
+    return ask_json("explain qwen3-8b --device h200 --from 'docker run " + image +
+                    " --model x'")["inputs"]["engine"];
+  };
+  EXPECT_EQ(engine("vllm/vllm-openai:v0.8.5"), "vllm@0.8");
+  EXPECT_EQ(engine("vllm/vllm-openai:latest"), "vllm@0.34");
+}
+
+TEST(From, LlamaServersFourSlotsShareOneCache) {
+  const auto capacity = [](const std::string& batch) {
+    return ask_json("explain qwen3-8b --device l40s --from 'llama-server -m x.gguf -c 32768' --batch " +
+                    batch)["capacity"];
+  };
+  EXPECT_EQ(capacity("4")["fits"], true);
+  EXPECT_EQ(capacity("4")["kv_pool_tokens"], 32'768);
+  EXPECT_EQ(capacity("5")["fits"], false);
+}
+
+TEST(FitCommand, KeepsWithinWhatTheEngineCanStart) {
+  const auto line = [](const std::string& flags) {
+    return ask_json("fit " + flags)["command_line"].get<std::string>();
+  };
+  const Json slots =
+      ask_json("fit llama-3.2-1b --device rtx-4090 --weights q4_k_m --input 1k")["answers"]["batch"];
+  EXPECT_EQ(slots["value"], 256);
+  EXPECT_EQ(slots["bound"], "engine");
+  EXPECT_EQ(ask_json("fit deepseek-v3 --device rtx-4090 --weights q4_k_m --find devices")["fits"], false);
+  EXPECT_THAT(line("deepseek-v3 --device h100-sxm --engine sglang --draft head --find devices"),
+              AllOf(HasSubstr("--tp-size 16"), HasSubstr("--max-running-requests"),
+                    HasSubstr("--context-length 1153")));
+  EXPECT_THAT(line("qwen3.5-27b --device h100-sxm --input 4k"), HasSubstr("--max-num-seqs"));
+  EXPECT_THAT(line("qwen3-30b-a3b --device h100-sxm --dp 4"), Not(HasSubstr("--data-parallel-size")));
+  EXPECT_THAT(line("llama-3.1-405b --device h100-sxm --tp 2 --pp 7"),
+              AllOf(HasSubstr(" ray"), Not(HasSubstr("--nnodes"))));
+  EXPECT_THAT(line("llama-3.1-405b --device h100-sxm --tp 8 --pp 2"), HasSubstr("--nnodes 2"));
+  EXPECT_THAT(ask("fit qwen3-8b --device h200 --engine vllm@0.19 --memory-fraction 1").out,
+              HasSubstr("takes more than the driver"));
+}
+
 TEST(From, DtypeLeavesAQuantizedCheckpointAlone) {
   EXPECT_EQ(
       ask_json(
@@ -141,9 +181,11 @@ TEST(PlacementFlags, ThoseThatDoNotGoTogetherAreRefused) {
         std::pair("--ep 2", "no routed experts"), std::pair("--memory-fraction 0.9", "--engine"),
         std::pair("--engine vllm --memory-fraction 90", "0.9 or 90%"),
         std::pair("--engine vllm --gpu-layers 3", "llama.cpp's"),
-        std::pair("--engine llama.cpp --tp 2", "use --pp 2"), std::pair("--cpu-moe 3", "use --gpu-layers"),
-        std::pair("--acceptance 0.5", "need a draft"), std::pair("--prefix 1024", "leaves nothing"),
-        std::pair("--topology ring", "no scale-up link"),
+        std::pair("--engine llama.cpp --tp 2", "use --pp 2"),
+        std::pair("--engine sglang --pp 9", "use --pp 10"),
+        std::pair("--engine vllm --offload-kv 20%", "on the device"),
+        std::pair("--cpu-moe 3", "use --gpu-layers"), std::pair("--acceptance 0.5", "need a draft"),
+        std::pair("--prefix 1024", "leaves nothing"), std::pair("--topology ring", "no scale-up link"),
         std::pair("--stage-layers 10,10", "32 layers in all"), std::pair("--from 'ls -l'", "--from")}) {
     const Reply reply = ask(std::string("explain llama-3.1-8b --device l4 ") + flags);
     EXPECT_EQ(reply.code, 2) << flags;

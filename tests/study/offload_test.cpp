@@ -120,6 +120,23 @@ TEST(Streaming, DevicesShareTheirHost) {
   EXPECT_TRUE(fits(evaluate(deployment).capacity));
 }
 
+TEST(Streaming, TheFullestHostDecides) {
+  Deployment deployment = on_a_card("llama-3.1-70b");
+  deployment.streamed.weight_bytes = {Count{1} << 30};
+  for (const Parallelism& split :
+       {Parallelism{.tensor = 4, .data = 3}, Parallelism{.tensor = 4, .pipeline = 3}}) {
+    deployment.parallel = split;
+    EXPECT_NEAR(evaluate(deployment).capacity.on_host / deployment.streamed.weight_bytes, 8, 1e-6);
+  }
+}
+
+TEST(Streaming, StagesThatOverlapShareTheirHostToo) {
+  Deployment deployment = on_a_card("llama-3.1-8b", {1, 8, 1});
+  deployment.streamed.weight_share = 1;
+  deployment.parallel.pipeline = 8;
+  EXPECT_NEAR(seconds(deployment, prefill), 32 * 436'224'000.0 / 80e9, 1e-9);
+}
+
 TEST(Streaming, ACacheIsReadOneWayAndWrittenTheOther) {
   Deployment deployment = on_a_card("llama-3.1-8b", {2, 1000, 2});
   deployment.streamed.kv_share = 0.5;

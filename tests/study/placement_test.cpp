@@ -44,8 +44,9 @@ TEST(Placement, T5ALatentIsWholeOnEveryRankThatServesItsSequence) {
 
 TEST(Placement, T35StagesHoldTheirOwnEndsAndTakeTurnsInDecode) {
   const Evaluation four = evaluate(split_as("llama-3.1-8b", "h100-sxm", {.pipeline = 4}, {1, 4096, 2}));
-  std::vector<Count> weights;
-  for (const Program& stage : four.setup.stages) weights.push_back(weight_bytes(stage).value);
+  std::vector<Count> weights(4);
+  std::ranges::transform(four.setup.stages, weights.begin(),
+                         [](const Program& stage) { return weight_bytes(stage).value; });
   EXPECT_THAT(weights, ElementsAre(4'540'465'152, 3'489'792'000, 3'489'792'000, 4'540'473'344));
   EXPECT_EQ(four.capacity.held.weights.value, 4'540'473'344);
 

@@ -22,7 +22,7 @@ TEST(Paging, T11EachSequenceRoundsUpAndOnlyWholePagesAreShared) {
 
   Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", {4, 200, 1, 100});
   deployment.flags.page_tokens = 16;
-  EXPECT_EQ(cache_bytes(deployment), 34 * 16 * llama_token);
+  EXPECT_EQ(cache_bytes(deployment), llama_token * 16 * 34);
   EXPECT_EQ(evaluate(deployment).capacity.reserves.pages.value, llama_token * 4 * 8);
 }
 
@@ -73,6 +73,47 @@ TEST(Chunks, TakeAsManyStepsAsAnEngineThatFillsEach) {
   }
 }
 
+TEST(Chunks, UnevenStepsAreNoSlowerThanEvenOnes) {
+  const auto seconds = [](Workload workload) {
+    Deployment deployment = deploy("llama-3.1-8b", "h100-sxm", workload);
+    deployment.flags.chunk_tokens = 300;
+    return evaluate(deployment).phases[prefill].floor.time.value;
+  };
+  EXPECT_NEAR(seconds({3, 200, 1}) / seconds({2, 300, 1}), 1, 0.01);
+}
+
+TEST(Chunks, AndDraftsSeeTheRightTokensUnderAttentionGroups) {
+  Deployment deployment = deploy("mixtral-8x7b", "h200", {3, 4096, 1}, 2);
+  deployment.parallel.attention_data = 2;
+  const auto work = [](const Deployment& of) { return evaluate(of).phases[prefill].totals.matrix.value; };
+  const double whole = work(deployment);
+  deployment.flags.chunk_tokens = 1024;
+  EXPECT_NEAR(work(deployment) / whole, 1, 1e-12);
+  deployment.speculation = speculation_with("qwen3-30b-a3b", load_preset);
+  EXPECT_NEAR((work(deployment) - whole) / work(deploy("qwen3-30b-a3b", "h200", {2, 4096, 1})), 1, 1e-12);
+}
+
+TEST(RecurrentState, SetsVllmsPageAndIsKeptForEachDraft) {
+  Deployment deployment = deploy("qwen3.5-27b", "h200", {10, 1000, 1, 700});
+  deployment.engine = find_profile("vllm@0.21");
+  const auto setup = set_up(deployment);
+  // A layer's state is 48 x 128 x 128 x 4 + 10,240 x 3 x 2 B, and a token takes 4,096.
+  EXPECT_EQ(setup.page_tokens, 784);
+  EXPECT_EQ(prompts_of(setup, deployment, deployment.workload).cached_tokens, 0);
+
+  const Bytes plain = evaluate(deployment).capacity.reserves.pages;
+  deployment.speculation = Speculation{.drafter = Speculation::Drafter::ngram, .tokens = 3};
+  EXPECT_EQ((evaluate(deployment).capacity.reserves.pages - plain).value, 784LL * 4096 * 48 * 10 * 3);
+}
+
+TEST(Speculation, AHeadOnALaterStageNeedsItsOwnEmbedding) {
+  Deployment deployment = deploy("qwen3.5-27b", "h200");
+  deployment.speculation = Speculation{};
+  EXPECT_EQ(set_up(deployment).draft_weights.value, 0);
+  deployment.parallel.pipeline = 2;
+  EXPECT_EQ(set_up(deployment).draft_weights.value, 248'320LL * 5120 * 2);
+}
+
 double decode_seconds(const Deployment& deployment) {
   return evaluate(deployment).phases[decode].floor.time.value;
 }
@@ -96,7 +137,7 @@ TEST(Speculation, ADraftModelTakesTimeAndRoom) {
   deployment.speculation = {Speculation::Drafter::model, load_preset("llama-3.2-1b"), 4, 0.8};
   const Evaluation evaluation = evaluate(deployment);
   EXPECT_EQ(evaluation.capacity.held.draft.value, 2 * 1'235'814'400LL);
-  EXPECT_EQ(evaluation.capacity.held.kv.value, 2 * 6 * (llama_token + 32'768));
+  EXPECT_EQ(evaluation.capacity.held.kv.value, (llama_token + 32'768) * 2 * 6);
   constexpr double round = 15'009'857'536 + (4 * 2'471'632'896.0);
   EXPECT_NEAR(evaluation.phases[decode].totals.compulsory[Resource::memory].value * 3.3616 / round, 1, 0.001);
   EXPECT_NEAR(evaluation.phases[decode].floor.time.value * 3.35e12 * 3.3616 / round, 1, 0.001);

@@ -6,6 +6,7 @@
 #include "tierline/lower/sharding.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/model/load.hpp"
+#include "tierline/study/engine_limits.hpp"
 
 namespace tierline::test {
 namespace {
@@ -122,10 +123,14 @@ void add_random_engine(Deployment& deployment, Random& random) {
                                    "transformers", "torch-compile", "llama.cpp", "llama.cpp");
   deployment.engine = find_profile(random.pick(versions));
   deployment.kv.reset();
+  const EngineLimits& limits = deployment.engine->limits;
+  if (!limits.streams_cache) deployment.streamed.kv_share = 0;
+  if (!limits.streams_weights) deployment.streamed.weight_share = 0;
+  if (!limits.has_ranks) deployment.parallel = {.pipeline = deployment.parallel.pipeline};
+  if (objection_to_split(deployment, deployment.parallel)) deployment.parallel.pipeline = 1;
   if (!runs_llama_cpp(deployment)) return;
   const Count layers = layer_count(deployment.model);
   deployment.weights = parse_weight_scheme(random.coin() ? "q4_k_m" : "fp16");
-  deployment.parallel = {.pipeline = deployment.parallel.pipeline};
   deployment.streamed = {.kv_share = random.between(0, 3) == 0 ? 1.0 : 0.0};
   deployment.flags.page_tokens.reset();
   if (random.coin()) deployment.flags.gpu_layers = random.between(0, layers + 1);

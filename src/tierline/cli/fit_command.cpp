@@ -19,7 +19,8 @@ EngineKind usual_engine(const Deployment& deployment) {
   const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
   const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
                         deployment.machine.vendor == "Apple";
-  return is_local ? EngineKind::llama_cpp : EngineKind::vllm;
+  if (is_local) return EngineKind::llama_cpp;
+  return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
 }
 
 /// What the user left open. If that has no answer, or nothing is open, what would make it fit.
@@ -87,6 +88,8 @@ Outcome run_fit(const Arguments& arguments) {
             ? served_name(stated.draft, speculation->model, {}, needs_gguf, question.notes).name
             : draft_name(*speculation);
   }
+  if (!stated.ignored.empty())
+    question.notes.emplace_back("Add back those of the ignored flags that you need.");
   Report report = fit_report(question);
   add_unused_flags(report, stated);
   return {report};

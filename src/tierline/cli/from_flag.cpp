@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/engine/launch.hpp"
 #include "tierline/io/environment.hpp"
@@ -51,6 +52,14 @@ void complete(Launch& launch, const Model& model) {
   if (!launch.max_context) launch.max_context = model.max_context;
 }
 
+/// Sequences in one cache take equal parts of it, in whole pieces so that it does not grow.
+void share_slots(Launch& launch, Count sequences) {
+  if (sequences == 1 || !launch.max_context) return;
+  const Count piece = find_profile(name_of(launch.engine)).paging.page_tokens;
+  launch.max_context = std::max<Count>(ceil_div(*launch.max_context, piece) / sequences, 1) * piece;
+  launch.max_sequences = sequences;
+}
+
 void set_flags(Arguments& arguments, const Launch& launch) {
   const auto set = [&](const char* flag, const auto& value) {
     if (!arguments.has(flag)) arguments.set(flag, {fmt::to_string(value)});
@@ -58,7 +67,7 @@ void set_flags(Arguments& arguments, const Launch& launch) {
   const auto set_given = [&](const char* flag, const auto& value) {
     if (value) set(flag, *value);
   };
-  set("--engine", name_of(launch.engine));
+
   set_given("--weights", launch.weights);
   set_given("--kv", launch.kv);
   if (!launch.stage_layers.empty() && !arguments.has("--pp"))
@@ -89,7 +98,8 @@ void set_flags(Arguments& arguments, const Launch& launch) {
 }  // namespace
 
 Model apply_from(Arguments& arguments, StatedDeployment& stated) {
-  auto [launch, ignored, notes] = within("--from", [&] { return read_launch(arguments.text("--from")); });
+  auto [launch, ignored, notes, version, shared_slots] =
+      within("--from", [&] { return read_launch(arguments.text("--from")); });
   const bool is_named = arguments.has("MODEL");
   if (!is_named && launch.model.empty())
     throw InputError("--from: the command line names no model", "name one before --from");
@@ -101,6 +111,10 @@ Model apply_from(Arguments& arguments, StatedDeployment& stated) {
   Model model = is_named ? load_model(arguments.text("MODEL")) : load_served_model(launch.model, notes);
   if (!is_named) arguments.set("MODEL", {launch.model});
   complete(launch, model);
+  share_slots(launch, std::min(arguments.count("--batch", limits::sequences).value_or(1), shared_slots));
+  if (!arguments.has("--engine"))
+    arguments.set("--engine",
+                  {fmt::format("{}{}{}", name_of(launch.engine), version.empty() ? "" : "@", version)});
   set_flags(arguments, launch);
   stated.ignored = std::move(ignored);
   stated.notes = std::move(notes);

@@ -24,6 +24,10 @@ class InputError : public std::runtime_error {
   std::string m_remedy;
 };
 
+inline void refuse_if(bool is_wrong, const std::string& cause, const std::string& remedy) {
+  if (is_wrong) throw InputError(cause, remedy);
+}
+
 /// Calls `action`, and puts `place` before the cause of any InputError that it throws.
 template <class Action>
 auto within(const std::string& place, const Action& action) {

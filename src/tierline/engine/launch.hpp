@@ -28,6 +28,8 @@ struct Launch {
   Count attention_data = 1;
   std::vector<Count> stage_layers;
   Count hosts = 1;
+  bool uses_ray = false;     ///< to join them
+  bool has_experts = false;  ///< vLLM cannot then start replicas in one line
 
   std::optional<Count> max_context;    ///< of one sequence
   std::optional<Count> max_sequences;  ///< in one replica
@@ -51,9 +53,11 @@ struct Launch {
 /// A command line, read.
 struct ReadLaunch {
   Launch launch;
-  std::vector<std::string>
-      ignored;                     ///< flags that were not used, each with its values as typed, less secrets
+  /// Flags that were not used, each with its values as typed, less secrets.
+  std::vector<std::string> ignored;
   std::vector<std::string> notes;  ///< sentences on what could be carried over only in part
+  std::string version;             ///< from a container image's tag; empty if it has none
+  Count shared_slots = 1;          ///< sequences that may share the cache which `launch` gives to one
 };
 
 /// Reads a vLLM, SGLang or llama.cpp command line as a POSIX shell would split it, and runs nothing.

@@ -99,6 +99,20 @@ std::string_view image_program(const std::string& image, WordSpan& arguments) {
   return is_listed(first, "--server -s") ? "llama-server" : "llama-cli";
 }
 
+/// Holds a container's image among its variables. No real variable has a space in its name.
+constexpr const char* image_variable = "container image";
+
+/// The version in a tag such as "v0.8.5-cu121" or "server-cuda-b9222", if the image is the engine's own.
+std::string version_in(const std::string& image, EngineKind engine) {
+  const std::size_t colon = image.rfind(':');
+  if (colon == std::string::npos || image.rfind(name_of(engine), colon) == std::string::npos) return "";
+  for (const std::string_view part : split(std::string_view(image).substr(colon + 1), '-')) {
+    if (part.size() > 1 && part[0] == (engine == EngineKind::llama_cpp ? 'b' : 'v') && is_digit(part[1]))
+      return std::string(part);
+  }
+  return "";
+}
+
 /// The command that runs inside `docker run WORDS`, whose variables replace those of the host.
 ShellCommand container_command(WordSpan words, ShellVariables& variables) {
   const ShellVariables host = std::exchange(variables, {});
@@ -124,6 +138,7 @@ ShellCommand container_command(WordSpan words, ShellVariables& variables) {
     }
   }
   if (words.empty()) return command;
+  variables[image_variable] = words[0];
   WordSpan arguments = words.subspan(1);
   if (command.empty()) {
     for (const std::string_view word : split(image_program(words[0].text, arguments), ' ')) {
@@ -182,6 +197,8 @@ EngineCall find_engine_call(std::string_view text) {
     std::optional<EngineCall> call = search_command(command, variables, pending);
     if (!call) continue;
     if (found) throw InputError("the command line starts more than one engine", "give one command at a time");
+    if (const auto image = variables.extract(image_variable))
+      call->version = version_in(image.mapped().text, call->engine);
     call->variables = variables;
     found = std::move(call);
   }

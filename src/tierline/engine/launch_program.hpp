@@ -18,6 +18,7 @@ struct EngineCall {
   bool is_server = true;
   ShellCommand arguments;    ///< those after the program and its subcommand
   ShellVariables variables;  ///< those that the text sets for it
+  std::string version;       ///< of its container image
 };
 
 /// The one command in `text` that starts an engine. Throws InputError for none, or for several.

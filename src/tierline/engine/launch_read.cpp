@@ -113,6 +113,7 @@ ReadLaunch read_launch(std::string_view line) {
     if (call.engine == EngineKind::vllm) return read_vllm_call(call);
     return call.engine == EngineKind::sglang ? read_sglang_call(call) : read_llama_cpp_call(call);
   }();
+  read.version = call.version;
   within("the number of devices", [&] {
     const Count replica = checked_multiply(read.launch.tensor, read.launch.pipeline);
     return require_range(checked_multiply(replica, read.launch.data), 1, limits::devices);

@@ -91,8 +91,10 @@ void read_llama_model(FlagReader& flags, Launch& launch) {
   }
 }
 
-void read_llama_slots(FlagReader& flags, bool is_server, Launch& launch) {
+/// Returns whether the line gives their number.
+bool read_llama_slots(FlagReader& flags, Launch& launch) {
   launch.max_sequences = flags.count("--parallel", 1, limits::sequences, "-1");
+  const bool is_given = launch.max_sequences.has_value();
   const Count slots = launch.max_sequences.value_or(1);
   const bool is_unified = flags.is_on("--kv-unified").value_or(false);
   const auto total = flags.count("--ctx-size", slots, max_count, "0");
@@ -103,15 +105,10 @@ void read_llama_slots(FlagReader& flags, bool is_server, Launch& launch) {
                       "--max-context to count each slot's part.",
                       slots));
     }
-    return;
+    return is_given;
   }
   // Whichever way slots share a cache, these two multiply to its size.
-  if (is_server && !launch.max_sequences) {
-    flags.note(
-        fmt::format("Without -np, llama-server's four slots share one cache of {}, which is counted as one "
-                    "sequence.",
-                    count_of(*total, "token")));
-  } else if (is_unified && slots > 1) {
+  if (is_unified && slots > 1) {
     flags.note(
         fmt::format("With a unified cache one sequence may take all {}; the prediction gives each slot an "
                     "equal part.",
@@ -119,6 +116,7 @@ void read_llama_slots(FlagReader& flags, bool is_server, Launch& launch) {
   }
   launch.max_context = within("--ctx-size", [&] { return require_range(*total / slots, 1, limits::tokens); });
   launch.max_sequences = slots;
+  return is_given;
 }
 
 std::optional<Count> read_llama_micro_batch(FlagReader& flags) {
@@ -183,14 +181,17 @@ ReadLaunch read_llama_cpp_call(const EngineCall& call) {
   refuse_settings_file(flags, "--models-preset");
   Launch launch{.engine = EngineKind::llama_cpp};
   read_llama_model(flags, launch);
-  read_llama_slots(flags, call.is_server, launch);
+  const bool has_slots = read_llama_slots(flags, launch);
   launch.chunk_tokens = read_llama_micro_batch(flags);
   launch.kv = read_llama_cache_type(flags);
   launch.full_windows = flags.is_on("--swa-full").value_or(false);
   launch.naive_attention = !flags.is_on("--flash-attn").value_or(true);
   read_llama_cpp_placement(flags, launch);
   read_llama_draft(flags, launch);
-  return flags.finish(launch);
+  ReadLaunch read = flags.finish(launch);
+  // Without -np, llama-server has four slots in one cache.
+  if (call.is_server && !has_slots) read.shared_slots = 4;
+  return read;
 }
 
 }  // namespace tierline

@@ -66,6 +66,11 @@ void note_llama_cpp_settings(LaunchCommand& command, const Launch& launch, std::
 void add_hosts(LaunchCommand& command, const Launch& launch, Count replicas, std::string_view further_flags) {
   note_replicas(command, launch.data / replicas);
   const Count hosts = ceil_div(launch.hosts, launch.data / replicas);
+  if (hosts > 1 && launch.uses_ray) {
+    add_text(command, "--distributed-executor-backend", "ray");
+    command.notes.push_back(fmt::format("Join {} hosts in a Ray cluster, and run it on one of them.", hosts));
+    return;
+  }
   add_degree(command, "--nnodes", hosts);
   if (hosts > 1)
     command.notes.push_back(fmt::format("Run it on each of {} hosts, adding {}.", hosts, further_flags));
@@ -73,17 +78,13 @@ void add_hosts(LaunchCommand& command, const Launch& launch, Count replicas, std
 
 void add_vllm_degrees(LaunchCommand& command, const Launch& launch) {
   // vLLM's data-parallel ranks share their experts, so they cannot also stand for replicas.
-  const bool is_plain = launch.attention_data == 1 && launch.expert == 1 && launch.hosts == 1;
+  const bool is_plain =
+      launch.attention_data == 1 && launch.expert == 1 && launch.hosts == 1 && !launch.has_experts;
   const Count replicas = is_plain ? launch.data : 1;
   add_degree(command, "--tensor-parallel-size", launch.tensor / launch.attention_data);
   add_degree(command, "--pipeline-parallel-size", launch.pipeline);
   add_degree(command, "--data-parallel-size", launch.attention_data * replicas);
   add_switch(command, "--enable-expert-parallel", launch.expert > 1);
-  if (replicas > 1) {
-    command.notes.emplace_back(
-        "If the model has experts, vLLM splits them over the replicas too; to keep replicas "
-        "apart, start a server for each.");
-  }
   if (launch.expert > 1 && launch.expert != launch.tensor) {
     command.notes.push_back(
         fmt::format("vLLM deals experts out to all {} ranks, and cannot deal them to {} groups.",

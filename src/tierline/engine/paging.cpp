@@ -8,7 +8,7 @@ namespace tierline {
 namespace {
 
 Bytes share_of(Bytes whole, Count part, Count parts) {
-  return {narrow(WideCount{whole.value} * part / parts)};
+  return {narrow(WideCount{whole.value} * part / std::max<Count>(parts, 1))};
 }
 
 /// A window that starts inside a page touches one more. Tokens of the running step are held before older ones
@@ -105,6 +105,10 @@ void add_caches(CacheShape& shape, const Program& program) {
     kind->layers += layers;
     kind->per_token += size;
   }
+}
+
+Count tokens_per_page(const CacheShape& shape, const Paging& paging) {
+  return is_grouped(shape, paging) ? groups_of(shape, paging.page_tokens).page_tokens : paging.page_tokens;
 }
 
 Count pages_for(const CacheDemand& demand, Count page_tokens) {

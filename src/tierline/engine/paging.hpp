@@ -22,8 +22,8 @@ struct Paging {
   Count spare_pages = 0;
   Windows windows = Windows::exact;
   bool keeps_every_token = false;  ///< in windowed layers too, whatever `windows` says
-  Count state_copies = 1;
-  double state_share = 0;  ///< of the pool, set aside for recurrent state
+  Count state_copies = 1;          ///< for each sequence
+  double state_share = 0;          ///< of the pool, set aside for recurrent state
   bool logs_pool_by_group = false;
 };
 
@@ -50,6 +50,9 @@ struct CacheDemand {
   Count shared_tokens = 0;
   Count step_tokens = 1;  ///< the most that one step adds, over all sequences
 };
+
+/// The engine's page, grown if it must also hold a recurrent state.
+Count tokens_per_page(const CacheShape& shape, const Paging& paging);
 
 /// Each sequence rounds up, and only whole pages are shared.
 Count pages_for(const CacheDemand& demand, Count page_tokens);

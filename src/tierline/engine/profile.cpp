@@ -37,6 +37,7 @@ class ProfileTable {
   static void take(const TomlField& field, double& share) { share = parse_fraction(field.text()); }
   static void take(const TomlField& field, EngineDefaults& defaults);
   static void take(const TomlField& field, ReserveRule& rule);
+  static void take(const TomlField& field, EngineLimits& limits);
 
   template <class Enum>
     requires std::is_enum_v<Enum>
@@ -79,6 +80,22 @@ void ProfileTable::take(const TomlField& field, ReserveRule& rule) {
   table.refuse_unread_keys();
 }
 
+void ProfileTable::take(const TomlField& field, EngineLimits& limits) {
+  ProfileTable table(field);
+  table.read("sequences", limits.sequences);
+  table.read("devices", limits.devices);
+  table.read("vendors", limits.vendors);
+  table.read("has_ranks", limits.has_ranks);
+  table.read("has_stages", limits.has_stages);
+  table.read("drafts_in_stages", limits.drafts_in_stages);
+  table.read("needs_even_hosts", limits.needs_even_hosts);
+  table.read("joins_hosts", limits.joins_hosts);
+  table.read("streams_weights", limits.streams_weights);
+  table.read("streams_cache", limits.streams_cache);
+  table.read("spare_context", limits.spare_context);
+  table.refuse_unread_keys();
+}
+
 void read_release(const TomlField& field, EngineProfile& profile) {
   ProfileTable table(field);
   table.read("since", profile.since);
@@ -87,6 +104,7 @@ void read_release(const TomlField& field, EngineProfile& profile) {
   table.read("memory_fraction", profile.memory_fraction);
   table.read("reserve", profile.reserve);
   table.read("defaults", profile.defaults);
+  table.read("limits", profile.limits);
   table.read("dealing", profile.dealing);
   table.read("cuts_prompts", profile.cuts_prompts);
   table.read("shares_chunk", profile.shares_chunk);
@@ -114,7 +132,7 @@ void read_release(const TomlField& field, EngineProfile& profile) {
 
 /// The leading numbers of "0.19.0", "v0.6.3.post1", "1.0.0rc3" or "b7941", without zeros at the end.
 std::vector<Count> version_numbers(std::string_view version) {
-  std::string_view rest = version.substr(version.find_first_of("vVbB") == 0 ? 1 : 0);
+  const std::string_view rest = version.substr(version.find_first_of("vVbB") == 0 ? 1 : 0);
   if (rest.empty() || !is_digit(rest.front())) {
     throw InputError(in_quotes(version) + " is not a version",
                      "write it like vllm@0.19.0 or llama.cpp@b9222");
@@ -153,11 +171,11 @@ std::string name_of(const EngineProfile& profile) {
 
 const EngineDefaults& defaults_on(const EngineProfile& profile, const Machine& machine) {
   const std::string capability = value_of(machine.compute_capability).value_or("");
-  return *std::find_if(profile.defaults.rbegin(), profile.defaults.rend(),
-                       [&](const EngineDefaults& defaults) {
-                         return memory_capacity(machine) >= defaults.from &&
-                                std::ranges::count(defaults.except, capability) == 0;
-                       });
+  return *std::ranges::find_if(profile.defaults.rbegin(), profile.defaults.rend(),
+                               [&](const EngineDefaults& defaults) {
+                                 return memory_capacity(machine) >= defaults.from &&
+                                        std::ranges::count(defaults.except, capability) == 0;
+                               });
 }
 
 }  // namespace tierline

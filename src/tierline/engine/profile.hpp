@@ -44,6 +44,21 @@ struct ReserveRule {
   Bytes speculation;
 };
 
+/// What an engine can be started with.
+struct EngineLimits {
+  std::optional<Count> sequences;
+  std::optional<Count> devices;      ///< in one replica
+  std::vector<std::string> vendors;  ///< if empty, any
+  bool has_ranks = true;
+  bool has_stages = true;
+  bool drafts_in_stages = true;
+  bool needs_even_hosts = false;  ///< each host takes the same number of stages
+  bool joins_hosts = true;        ///< by itself, without Ray
+  bool streams_weights = true;
+  bool streams_cache = true;
+  Count spare_context = 0;  ///< tokens by which its longest context must exceed a request
+};
+
 /// How one release of an engine, and those up to the next profile, use a device's memory.
 struct EngineProfile {
   EngineKind kind = EngineKind::vllm;
@@ -63,6 +78,7 @@ struct EngineProfile {
   bool expands_latents = false;
   bool has_rotary_table = false;  ///< for every position that the model was made for
   Paging paging;
+  EngineLimits limits;
 
   Bytes context;  ///< the driver's, there before the engine looks
   Bytes runtime;  ///< libraries, outside the allocator

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
+#include <utility>
 #include <vector>
 
 namespace tierline {
@@ -25,55 +27,34 @@ bool is_straight(const Phase& first, const Phase& middle, const Phase& last, dou
          });
 }
 
-/// The first cached length after `cached` at which a window is full or a chunk starts afresh.
-Count next_window_edge(const Program& program, Count cached, Count stride) {
-  Count edge = max_count;
-  for (const Operator& op : program.operators) {
-    const auto* attention = std::get_if<Attention>(&op.operation);
-    if (attention == nullptr || attention->window == no_window) continue;
-    const Count window = attention->window;
-    if (attention->reach == Reach::chunked && stride % window == 0) continue;
-    const Count next = attention->reach == Reach::chunked ? ((cached / window) + 1) * window : window - 1;
-    if (next > cached) edge = std::min(edge, next);
-  }
-  return edge;
-}
-
-/// The steps of a run from `first` to `last`, both included.
+/// The terms from `first` to `last`, both included.
 struct Span {
   Count first = 0;
   Count last = 0;
 };
 
-// Between window edges every row and time is a convex function of the cached length: a line, or the larger of
-// several. A convex function that meets its chord at one inner point is that chord, and sums like a
-// trapezoid. Any other span is halved.
-Phase sum_between_edges(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
-  const auto cached_at = [&](Count step) { return run.first.cached_tokens + (step * run.stride); };
-  const auto step_at = [&](Count step) {
-    SequenceGroup group = run.first;
-    group.cached_tokens = cached_at(step);
-    return price_phase(program, {{group}}, machine, overlap);
-  };
-  std::vector<Span> pending;
-  for (Count first = 0; first < run.steps; first = pending.back().last + 1) {
-    const Count to_edge = next_window_edge(program, cached_at(first), run.stride) - cached_at(first);
-    pending.push_back({first, first + std::min(ceil_div(to_edge, run.stride), run.steps - first) - 1});
-  }
-
+/// Sums a function whose rows and times are convex within each span: a line, or the larger of several. A
+/// convex function that meets its chord at one inner point is that chord, and sums like a trapezoid. Any
+/// other span is halved.
+template <class Term>
+Phase sum_convex(std::vector<Span> pending, const Term& term_at) {
   Phase sum;
   while (!pending.empty()) {
     const Span span = pending.back();
     pending.pop_back();
     const Count length = span.last - span.first;
     const Count middle = span.first + (length / 2);
-    const Phase first = step_at(span.first);
-    const Phase last = length == 0 ? first : step_at(span.last);
-    if (length < 2 || is_straight(first, step_at(middle), last,
-                                  static_cast<double>(middle - span.first) / static_cast<double>(length))) {
-      const Weight half_of_steps{.times = static_cast<double>(length + 1), .over = 2};
-      accumulate(sum, first, half_of_steps);
-      accumulate(sum, last, half_of_steps);
+    const Phase first = term_at(span.first);
+    if (length == 0) {
+      accumulate(sum, first, {});
+      continue;
+    }
+    const Phase last = term_at(span.last);
+    if (length == 1 || is_straight(first, term_at(middle), last,
+                                   static_cast<double>(middle - span.first) / static_cast<double>(length))) {
+      const Weight half_of_terms{.times = static_cast<double>(length + 1), .over = 2};
+      accumulate(sum, first, half_of_terms);
+      accumulate(sum, last, half_of_terms);
     } else {
       pending.push_back({span.first, middle});
       pending.push_back({middle + 1, span.last});
@@ -82,14 +63,35 @@ Phase sum_between_edges(const Program& program, const Run& run, const Machine& m
   return sum;
 }
 
-/// The length after which chunked attention starts afresh; one if there is none.
-Count attention_chunk(const Program& program) {
-  for (const Operator& op : program.operators) {
-    const auto* attention = std::get_if<Attention>(&op.operation);
-    if (attention != nullptr && attention->reach == Reach::chunked) return attention->window;
+/// The cached lengths at which a step's cost is not convex.
+struct Edges {
+  std::vector<Count> full_windows;
+  std::vector<Count> chunks;  ///< and each multiple of these
+
+  explicit Edges(const Program& program) {
+    for (const Operator& op : program.operators) {
+      const auto* attention = std::get_if<Attention>(&op.operation);
+      if (attention == nullptr || attention->window == no_window) continue;
+      const bool is_chunked = attention->reach == Reach::chunked;
+      (is_chunked ? chunks : full_windows).push_back(attention->window - (is_chunked ? 0 : 1));
+    }
   }
-  return 1;
-}
+
+  [[nodiscard]] Count next_after(Count cached) const {
+    Count next = max_count;
+    for (const Count full : full_windows) next = full > cached ? std::min(next, full) : next;
+    for (const Count chunk : chunks) next = std::min(next, ((cached / chunk) + 1) * chunk);
+    return next;
+  }
+
+  /// The steps after which a run is at the same place in its chunks again, if those are its only edges.
+  [[nodiscard]] std::optional<Count> period(Count stride) const {
+    if (chunks.empty() || !full_windows.empty() ||
+        std::ranges::count(chunks, chunks.front()) < std::ssize(chunks))
+      return std::nullopt;
+    return chunks.front() / std::gcd(chunks.front(), stride);
+  }
+};
 
 }  // namespace
 
@@ -106,19 +108,28 @@ void accumulate(Phase& sum, const Phase& term, Weight weight) {
   sum.totals = totals_of(sum.ledger);
 }
 
-// Steps at the same place in their chunks of attention meet no edge of one. Where there are fewer such places
-// than edges, each place makes a run of its own.
 Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap) {
-  const Count chunk = attention_chunk(program);
-  const Count places = chunk / std::gcd(chunk, run.stride);
-  if (places == 1 || places >= std::min(run.steps, run.steps * run.stride / chunk))
-    return sum_between_edges(program, run, machine, overlap);
-  Phase sum;
-  for (Count place = 0; place < places; ++place) {
-    Run part{run.first, ceil_div(run.steps - place, places), run.stride * places};
-    part.first.cached_tokens += place * run.stride;
-    accumulate(sum, sum_between_edges(program, part, machine, overlap), {});
-  }
+  const Edges edges(program);
+  const auto cached_at = [&](Count step) { return run.first.cached_tokens + (step * run.stride); };
+  const auto sum_of_steps = [&](Count from, Count end) {
+    std::vector<Span> spans;
+    for (Count first = from; first < end; first = spans.back().last + 1) {
+      const Count to_edge = ceil_div(edges.next_after(cached_at(first)) - cached_at(first), run.stride);
+      spans.push_back({first, first + std::min(to_edge, end - first) - 1});
+    }
+    return sum_convex(std::move(spans), [&](Count step) {
+      SequenceGroup group = run.first;
+      group.cached_tokens = cached_at(step);
+      return price_phase(program, {{group}}, machine, overlap);
+    });
+  };
+  // The sum over one period is convex in the period's number.
+  const Count period = edges.period(run.stride).value_or(max_count);
+  const Count periods = run.steps / period;
+  if (periods == 0) return sum_of_steps(0, run.steps);
+  Phase sum = sum_convex({{0, periods - 1}},
+                         [&](Count each) { return sum_of_steps(each * period, (each + 1) * period); });
+  if (periods * period < run.steps) accumulate(sum, sum_of_steps(periods * period, run.steps), {});
   return sum;
 }
 
@@ -127,26 +138,20 @@ Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Coun
   const Count batch = prompts.sequences;
   const Count whole = (prompts.new_tokens - 1) / chunk;
   const Count end = prompts.new_tokens - (whole * chunk);
-  const auto part = [&](Count sequences, Count tokens, Count done, Count outputs) {
-    return SequenceGroup{sequences,
-                         tokens,
-                         prompts.cached_tokens + done,
-                         outputs,
-                         prompts.shared_tokens,
-                         prompts.elsewhere * sequences / batch};
-  };
-  Phase sum;
-  if (whole > 0) {
-    accumulate(sum, price_run(program, {part(1, chunk, 0, 0), whole, chunk}, machine, overlap),
-               {static_cast<double>(batch)});
-  }
   const Count steps = ceil_div(batch * end, chunk);
   const Count fuller = batch % steps;
+  Phase sum;
   for (const auto& [sequences, times] :
        {std::pair(batch / steps, steps - fuller), std::pair((batch / steps) + 1, fuller)}) {
     if (times == 0) continue;
-    const Step step{{part(sequences, end, whole * chunk, prompts.outputs)}};
+    const Step step{{part_of(prompts, sequences, end, whole * chunk)}};
     accumulate(sum, price_phase(program, step, machine, overlap), {static_cast<double>(times)});
+  }
+  // An engine can even these steps out by cutting prompts, which leaves the floor of their sum.
+  if (fuller > 0) sum.floor = floor_of(sum.totals, machine, overlap);
+  if (whole > 0) {
+    accumulate(sum, price_run(program, {part_of(prompts, 1, chunk, 0), whole, chunk}, machine, overlap),
+               {static_cast<double>(batch)});
   }
   return sum;
 }

@@ -16,7 +16,7 @@ Program lower(const Model& model, Plan plan);
 Program lower_prediction(const Model& model, const Plan& plan);
 
 /// A step of one prediction layer, which drafts a token. Good for traffic and its cache only: its tables are
-/// the model's own.
+/// the model's own. Its first tensor is the embedding.
 Program lower_prediction_step(const Model& model, const Prediction& prediction, const Plan& plan);
 
 }  // namespace tierline

@@ -37,6 +37,10 @@ struct Streamed {
   bool prefetched = true;
 };
 
+inline bool streams_weights(const Streamed& streamed) {
+  return streamed.weight_share > 0 || streamed.weight_bytes.value > 0;
+}
+
 /// What the host keeps and computes, as in llama.cpp. The embedding table always is.
 struct HostLayers {
   Count layers = 0;         ///< from the first

@@ -110,8 +110,8 @@ std::string offer(std::string_view flag, const std::vector<Count>& values) {
 /// The same number of devices, with as many of them as can be in each stage.
 std::string same_devices(const Model& model, const Parallelism& parallel, const std::vector<Count>& degrees) {
   const Count devices = parallel.tensor * parallel.pipeline;
-  const auto found =
-      std::find_if(degrees.rbegin(), degrees.rend(), [&](Count ranks) { return devices % ranks == 0; });
+  const auto found = std::ranges::find_if(degrees.rbegin(), degrees.rend(),
+                                          [&](Count ranks) { return devices % ranks == 0; });
   if (found == degrees.rend() || devices / *found > layer_count(model)) return "";
   return fmt::format("; --tp {} --pp {} has the same {} devices", *found, devices / *found, devices);
 }

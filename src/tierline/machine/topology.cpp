@@ -24,10 +24,13 @@ RankLayout lay_out_ranks(const Machine& machine, Count ranks) {
   return {.on_link = on_link, .groups_in_host = groups, .hosts = ranks / on_link / groups};
 }
 
+Count groups_per_host(const Machine& machine, Count ranks) {
+  return std::max<Count>(machine.topology.devices_per_host / ranks, 1);
+}
+
 Resource link_after(const Machine& machine, Count ranks, Count group) {
-  const Count in_host = std::max<Count>(machine.topology.devices_per_host / ranks, 1);
   const Count on_link = std::max<Count>(domain_of(machine) / ranks, 1);
-  const Count next_in_host = (group + 1) % in_host;
+  const Count next_in_host = (group + 1) % groups_per_host(machine, ranks);
   if ((machine.topology.link_spans_hosts ? group + 1 : next_in_host) % on_link != 0) return Resource::link;
   return next_in_host != 0 ? Resource::host_link : Resource::network;
 }

@@ -22,6 +22,8 @@ constexpr Resource outermost_link(const RankLayout& layout) {
 
 /// What joins group number `group` to the next.
 Resource link_after(const Machine& machine, Count ranks, Count group);
+/// The groups that one host takes; one if a group needs a host or more.
+Count groups_per_host(const Machine& machine, Count ranks);
 Count hosts_for(const Machine& machine, Count ranks, Count groups);
 
 Fabric fabric_of(const Machine& machine);

@@ -13,10 +13,13 @@ namespace {
 /// Beyond this, counts of subsets overflow a double.
 constexpr Count most_counted_experts = 1024;
 
+/// Tables that are slow to make, and the same whenever they are asked for.
+thread_local std::map<Count, double> known_normals;
+thread_local std::map<std::pair<Count, Count>, std::vector<double>> known_busiest;
+
 /// The expected largest of `count` standard normal values: the integral of the chance that it lies above x.
 double largest_normal(Count count) {
-  thread_local std::map<Count, double> known;
-  const auto [entry, is_new] = known.try_emplace(count, 0);
+  const auto [entry, is_new] = known_normals.try_emplace(count, 0);
   if (!is_new) return entry->second;
   constexpr double reach = 8;
   constexpr int slices = 256;
@@ -27,11 +30,6 @@ double largest_normal(Count count) {
     mean += width * (1 - std::pow(0.5 * std::erfc(-x / std::numbers::sqrt2), static_cast<double>(count)));
   }
   return entry->second = mean;
-}
-
-/// The largest of `parts` shares of a fixed total, if each is a sum of independent terms with this variance.
-double largest_share(double total, double variance, Count parts) {
-  return (total / static_cast<double>(parts)) + (largest_normal(parts) * std::sqrt(variance));
 }
 
 /// For each n, the ways to pick n experts with at most `cap` on any rank.
@@ -73,11 +71,11 @@ double busiest_experts(const ExpertBank& bank, double tokens) {
   const auto experts = static_cast<double>(bank.experts);
   if (bank.routing.kind == Routing::Kind::balanced) return std::ceil(touched / parts);
   if (bank.experts > most_counted_experts) {
-    return std::clamp(largest_share(touched, touched * (1 - (touched / experts)) / parts, bank.parts), 1.0,
+    const double deviation = std::sqrt(touched * (1 - (touched / experts)) / parts);
+    return std::clamp((touched / parts) + (largest_normal(bank.parts) * deviation), 1.0,
                       std::min(touched, static_cast<double>(experts_held(bank))));
   }
-  thread_local std::map<std::pair<Count, Count>, std::vector<double>> known;
-  std::vector<double>& expected = known[{bank.experts, bank.parts}];
+  std::vector<double>& expected = known_busiest[{bank.experts, bank.parts}];
   if (expected.empty()) expected = count_busiest(bank);
   const double below = std::min(std::floor(touched), experts - 1);
   const auto n = static_cast<std::size_t>(below);
@@ -87,14 +85,21 @@ double busiest_experts(const ExpertBank& bank, double tokens) {
 double busiest_rows(const ExpertBank& bank, double tokens) {
   const double rows = tokens * static_cast<double>(bank.top_k);
   if (bank.parts == 1 || tokens == 0) return rows;
+  const auto experts = static_cast<double>(bank.experts);
   const auto held = static_cast<double>(experts_held(bank));
-  const double least =
-      std::max(busiest_experts(bank, tokens), rows * held / static_cast<double>(bank.experts));
+  const double least = std::max(busiest_experts(bank, tokens), rows * held / experts);
   if (tokens <= 1 || bank.routing.kind == Routing::Kind::balanced) return least;
-  // Small counts have a longer tail than a normal curve: this is Cornish and Fisher's first correction.
-  const double skew = std::max(std::pow(largest_normal(bank.parts), 2) - 1, 0.0) / 6;
-  const double spread = largest_share(rows, held * load_variance(bank, tokens), bank.parts) + skew;
-  return std::min({std::max(spread, least), rows, tokens * held});
+  // Counts have a longer tail than a normal curve, which Cornish and Fisher's first correction allows for. It
+  // is faded out where most ranks get nothing.
+  const auto largest_among = [&](Count ranks, double each_holds) {
+    const double mean = rows * each_holds / experts;
+    const double deviations = largest_normal(std::max<Count>(ranks, 1));
+    const double skew = std::max((deviations * deviations) - 1, 0.0) / 6 * std::min(mean, 1.0);
+    return mean + (deviations * std::sqrt(each_holds * load_variance(bank, tokens))) + skew;
+  };
+  const double of_all = largest_among(bank.parts, experts / static_cast<double>(bank.parts));
+  const double of_the_fullest = largest_among(bank.experts % bank.parts, held);
+  return std::min({std::max({of_all, of_the_fullest, least}), rows, tokens * held});
 }
 
 }  // namespace tierline

@@ -36,6 +36,15 @@ double shared_entries(const Extent& extent, const SequenceGroup& group, double e
 
 }  // namespace
 
+SequenceGroup part_of(SequenceGroup group, Count sequences, Count tokens, Count done) {
+  group.elsewhere *= static_cast<double>(sequences) / static_cast<double>(group.sequences);
+  group.sequences = sequences;
+  if (done + tokens < group.new_tokens) group.outputs = 0;
+  group.new_tokens = tokens;
+  group.cached_tokens += done;
+  return group;
+}
+
 double evaluate(const Extent& extent, const Step& step) {
   const auto factor = static_cast<double>(extent.factor);
   if (extent.axis == Axis::fixed) return factor;
@@ -43,7 +52,7 @@ double evaluate(const Extent& extent, const Step& step) {
   for (const SequenceGroup& group : step.groups) {
     const double each = per_sequence(extent, group);
     total +=
-        static_cast<double>(group.sequences + (extent.axis >= Axis::pooled ? group.elsewhere : 0)) * each;
+        (static_cast<double>(group.sequences) + (extent.axis >= Axis::pooled ? group.elsewhere : 0)) * each;
     if (group.shared_tokens > 0)
       total -= static_cast<double>(group.sequences - 1) * shared_entries(extent, group, each);
   }

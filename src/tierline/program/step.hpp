@@ -16,8 +16,12 @@ struct SequenceGroup {
   Count cached_tokens = 0;
   Count outputs = 1;        ///< positions of a sequence that need logits
   Count shared_tokens = 0;  ///< the first cached ones, which all the sequences have in common
-  Count elsewhere = 0;      ///< like sequences on other ranks, whose tokens meet these at the experts
+  double elsewhere = 0;     ///< like sequences on other ranks, whose tokens meet these at the experts
 };
+
+/// `sequences` of `group`, with their share of those elsewhere, in a step that takes `tokens` of each after
+/// `done`.
+SequenceGroup part_of(SequenceGroup group, Count sequences, Count tokens, Count done);
 
 /// One pass through a model. Prefill, decode, a chunked mixed batch and the verification of drafted tokens
 /// are all values of it.

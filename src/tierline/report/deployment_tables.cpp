@@ -33,11 +33,13 @@ std::string technique_words(const Deployment& deployment) {
   std::string words;
   if (deployment.workload.prefix > 0) words += ", " + display(deployment.workload.prefix) + " cached";
   if (deployment.engine) words += ", " + deployment.engine->title;
-  if (flags.gpu_layers) words += fmt::format(", {} on the device", count_of(*flags.gpu_layers, "layer"));
+  const Count all = offloadable_layers(deployment.model);
+  if (const Count on_device = flags.gpu_layers.value_or(all); on_device < all)
+    words += fmt::format(", {} of {} layers on the device", on_device, all);
   if (flags.cpu_moe > 0)
     words += ", experts of " + count_of(std::min(flags.cpu_moe, layer_count(deployment.model)), "layer") +
              " on the CPU";
-  if (streamed.weight_share > 0 || streamed.weight_bytes.value > 0) words += ", weights offloaded";
+  if (streams_weights(streamed)) words += ", weights offloaded";
   if (streamed.kv_share > 0) words += ", cache offloaded";
   if (deployment.speculation) words += ", drafts by " + draft_name(*deployment.speculation);
   if (deployment.fusion == Fusion::none) words += ", unfused";
@@ -115,7 +117,7 @@ Table deployment_fields(std::string path, const Deployment& deployment, const Pl
 }
 
 std::string describe_fit(const Deployment& deployment, const Capacity& capacity) {
-  if (!fits(capacity) && spare(capacity).value >= 0)
+  if (!fits(capacity) && (spare(capacity).value >= 0 || capacity.refusal == Refusal::fraction))
     return "Refused: " + describe_shortage(deployment, capacity) + ".";
   const Bytes unused = capacity.reserves.unused;
   return fmt::format("{}: {} needs {} and has {}{}.", fits(capacity) ? "Fits" : "Too large",
@@ -141,7 +143,8 @@ void add_capacity(Report& report, const Deployment& deployment, const Capacity& 
             capacity.memory_fraction ? Value(Share{*capacity.memory_fraction}) : Unknown{});
   report.sections.emplace_back(summary);
 
-  if (deployment.engine && capacity.kv_pool_tokens && ideal.kv_pool_tokens) {
+  const bool logs_cache = capacity.memory_fraction || runs_llama_cpp(deployment);
+  if (deployment.engine && logs_cache && capacity.kv_pool_tokens && ideal.kv_pool_tokens) {
     note += fmt::format("{}{} should log a cache of {}; ideally there is room for {}.",
                         note.empty() ? "" : " ", deployment.engine->title,
                         count_of(*capacity.kv_pool_tokens, "token"), display(*ideal.kv_pool_tokens));

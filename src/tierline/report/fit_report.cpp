@@ -43,7 +43,7 @@ std::string describe(Goal goal, const Fit& found) {
                          found.bound == Bound::model ? "The model's whole context of" : "A context of up to",
                          count_of(found.value, "token"), count_of(workload.batch, "sequence") + " at a time");
     case Goal::batch:
-      return fmt::format("{} {} of {} fit{} at a time", is_memory ? "Up to" : "More than",
+      return fmt::format("{} {} of {} fit{} at a time", found.bound == Bound::input ? "More than" : "Up to",
                          count_of(found.value, "sequence"),
                          count_of(workload.input + workload.output, "token"), found.value == 1 ? "s" : "");
     case Goal::devices: {
@@ -86,6 +86,16 @@ Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& ev
   return verdict;
 }
 
+/// The obstacle at the goal's easiest value, where it has one.
+std::string why_not(Deployment deployment, Goal goal) {
+  if (goal == Goal::context) deployment.workload.input = deployment.workload.prefix + 1;
+  if (goal == Goal::batch) deployment.workload.batch = 1;
+  if (goal == Goal::gpu_layers) deployment.flags.gpu_layers = 0;
+  if (goal == Goal::cpu_moe) deployment.flags.cpu_moe = layer_count(deployment.model);
+  return (goal == Goal::devices ? "as it is, " : "at best, ") +
+         describe_shortage(deployment, capacity_for(set_up(deployment), deployment, deployment.workload));
+}
+
 Table answer_table(const FitQuestion& question) {
   const Deployment& given = question.deployment;
   Table table{.path = "answers",
@@ -122,11 +132,6 @@ LaunchCommand command_for(const FitQuestion& question, const Deployment& fitted,
   launch.draft = question.names.draft;
   LaunchCommand command = write_launch(launch);
   command.notes.insert(command.notes.begin(), question.notes.begin(), question.notes.end());
-  if (device_count(fitted.parallel) % launch.hosts != 0 && !runs_llama_cpp(fitted)) {
-    command.notes.emplace_back(
-        "The hosts get unequal numbers of devices, which engines' own launchers refuse: use Ray, or add a "
-        "device.");
-  }
   if (!command.line.empty() &&
       (spare(evaluation.capacity) + evaluation.capacity.held_back) / evaluation.capacity.total <
           near_the_edge) {
@@ -145,11 +150,11 @@ Report fit_report(const FitQuestion& question) {
   const Evaluation evaluation = evaluate(shown);
   const Prose nothing{.path = "verdict",
                       .style = Prose::Style::verdict,
-                      .sentences = {fmt::format("No {} makes it fit: as it is, {}.",
+                      .sentences = {fmt::format("No {} makes it fit: {}.",
                                                 answer.goal == Goal::devices
                                                     ? "number of devices"
                                                     : fmt::format("choice of {}", name_of(answer.goal)),
-                                                describe_shortage(shown, evaluation.capacity)),
+                                                why_not(shown, answer.goal)),
                                     "`tierline explain` with the same flags ranks what would help."}};
   Table summary = field_table("", "", Audience::programs);
   add_field(summary, "find", "", name_value(question.focus));

@@ -86,7 +86,7 @@ void try_prefix(Adviser& adviser) {
 
 /// Larger chunks read the weights less often; smaller ones need less room.
 void try_chunks(Adviser& adviser) {
-  const SequenceGroup prompts = prompts_of(adviser.base, adviser.base.workload);
+  const SequenceGroup prompts = prompts_of(adviser.now.setup, adviser.base, adviser.base.workload);
   const auto chunk = chunk_limit(adviser.base, adviser.base.workload);
   const auto with = [&](Count tokens) {
     return adviser.changed([&](Deployment& d) { d.flags.chunk_tokens = tokens; });

@@ -18,17 +18,11 @@ namespace {
 /// The prefill pass with the most activations: full of tokens, and at the ends of the prompts.
 Step largest_prefill_pass(const SequenceGroup& prompts, std::optional<Count> chunk) {
   if (!chunk) return {{prompts}};
-  const auto part = [&](Count sequences, Count tokens, Count cached) {
-    return SequenceGroup{.sequences = sequences,
-                         .new_tokens = tokens,
-                         .cached_tokens = prompts.cached_tokens + cached,
-                         .elsewhere = prompts.elsewhere * sequences / prompts.sequences};
-  };
   const Count tokens = std::min(prompts.new_tokens, *chunk);
   const Count whole = std::min(prompts.sequences, *chunk / tokens);
-  Step step{{part(whole, tokens, prompts.new_tokens - tokens)}};
+  Step step{{part_of(prompts, whole, tokens, prompts.new_tokens - tokens)}};
   const Count rest = *chunk - (whole * tokens);
-  if (whole < prompts.sequences && rest > 0) step.groups.push_back(part(1, rest, tokens - rest));
+  if (whole < prompts.sequences && rest > 0) step.groups.push_back(part_of(prompts, 1, rest, tokens - rest));
   return step;
 }
 
@@ -68,11 +62,11 @@ std::optional<Count> last_fitting(const Setup& setup, const Deployment& deployme
 Holdings holdings_for(const Setup& setup, std::size_t stage, const Deployment& deployment,
                       const Workload& workload) {
   const Program& program = setup.stages[stage];
-  const Step last = last_step(deployment, workload);
+  const Step last = last_step(setup, deployment, workload);
   auto chunk = chunk_limit(deployment, workload);
   if (!chunk && !deployment.engine && !program.is_eager) chunk = prefill_chunk_tokens;
   Bytes activations =
-      peak_activation_bytes(program, largest_prefill_pass(prompts_of(deployment, workload), chunk));
+      peak_activation_bytes(program, largest_prefill_pass(prompts_of(setup, deployment, workload), chunk));
   if (workload.output > 1) activations = std::max(activations, peak_activation_bytes(program, last));
 
   const bool drafts = stage + 1 == setup.stages.size();
@@ -102,7 +96,7 @@ Workload at_peak(const Deployment& deployment, Workload workload, const Headroom
 
 Capacity capacity_for(const Setup& setup, const Deployment& deployment, const Workload& workload, View view) {
   const Workload peak = at_peak(deployment, workload, deployment.headroom);
-  const Step last = last_step(deployment, peak);
+  const Step last = last_step(setup, deployment, peak);
   const Bytes total = memory_capacity(deployment.machine);
   std::vector<Capacity> stages;
   stages.reserve(setup.stages.size());
@@ -115,19 +109,18 @@ Capacity capacity_for(const Setup& setup, const Deployment& deployment, const Wo
   if (view == View::engine) add_reserves(stages, setup, deployment, peak);
 
   Capacity tightest = std::ranges::min(stages, {}, [](const Capacity& stage) { return spare(stage); });
-  const Step allocated = view == View::engine ? allocated_step(deployment, peak) : last;
-  Bytes on_hosts;
+  const Step allocated = view == View::engine ? allocated_step(setup, deployment, peak) : last;
+  std::vector<Bytes> kept_by_host;
   for (Capacity& stage : stages) {
-    on_hosts += host_bytes(setup.stages[stage.stage], allocated);
+    kept_by_host.push_back(host_bytes(setup.stages[stage.stage], allocated));
     if (view == View::ideal || !deployment.engine) stage.kv_pool_tokens = ideal_pool_tokens(stage, last);
     if (stage.kv_pool_tokens)
       tightest.kv_pool_tokens = std::min(*stage.kv_pool_tokens, tightest.kv_pool_tokens.value_or(max_count));
     tightest.refusal = std::max(tightest.refusal, stage.refusal);
     tightest.is_squeezed |= stage.is_squeezed;
   }
-  const Parallelism& parallel = deployment.parallel;
   tightest.kv_per_token = kv_bytes_per_token(setup.stages[tightest.stage]);
-  tightest.on_host = {(on_hosts * (parallel.tensor * parallel.data)).value / host_count(deployment)};
+  tightest.on_host = on_fullest_host(deployment, kept_by_host) * setup.stages.front().host.sharers;
   if (tightest.on_host > capacity(deployment.machine, Resource::host).value_or(Bytes{max_count}))
     tightest.refusal = Refusal::host;
   return tightest;

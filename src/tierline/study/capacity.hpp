@@ -54,7 +54,7 @@ struct Capacity {
   Holdings held;
   Reserves reserves;
   Bytes kv_per_token;
-  Bytes on_host;  ///< what each host keeps for its devices
+  Bytes on_host;  ///< what the fullest host keeps for its devices
   /// With an engine, what it logs at start-up. Otherwise, the tokens in sequences of this length that all the
   /// room left could cache. Empty if there is no cache.
   std::optional<Count> kv_pool_tokens;

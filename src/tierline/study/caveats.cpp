@@ -99,7 +99,7 @@ void note_routing(Caveats& caveats, const Program& program, const Step& step) {
   const double tokens = evaluate(per_pooled_token, step);
   std::string text =
       fmt::format("With --routing {}, a step of {} reads {:.1f} of a layer's {} experts on average",
-                  name_of(bank.routing), count_of(exact_count(tokens), "token"),
+                  name_of(bank.routing), count_of(exact_count(std::round(tokens)), "token"),
                   experts_touched(bank, tokens), bank.experts);
   if (bank.parts > 1) text += fmt::format(", {:.2f} on the busiest rank", experts_read(*routed, step));
   if (tokens > 1 || bank.parts > 1) text += ". A router that spreads them otherwise can beat the floor";
@@ -165,7 +165,7 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
                                 deployment.workload.input + deployment.workload.output);
   note_floor(caveats, totals, machine, deployment.overlap);
   note_arithmetic(caveats, program, setup.plan.numerics, machine);
-  note_routing(caveats, program, last_step(deployment, deployment.workload));
+  note_routing(caveats, program, last_step(setup, deployment, deployment.workload));
   note_placement(caveats, deployment, evaluation);
 
   // Token ids and embedding rows never make the host matter.

@@ -11,13 +11,10 @@
 #include "tierline/core/parse.hpp"
 #include "tierline/lower/sharding.hpp"
 #include "tierline/machine/topology.hpp"
+#include "tierline/study/engine_limits.hpp"
 
 namespace tierline {
 namespace {
-
-void refuse_if(bool is_wrong, const std::string& cause, const std::string& remedy) {
-  if (is_wrong) throw InputError(cause, remedy);
-}
 
 void validate_sizes(const Deployment& deployment) {
   const auto require = [](const char* what, Count value, Count most) {
@@ -34,53 +31,6 @@ void validate_sizes(const Deployment& deployment) {
   refuse_if(workload.prefix >= workload.input,
             fmt::format("--prefix {} leaves nothing of --input {}", workload.prefix, workload.input),
             "the prefix is part of the input; make it shorter");
-}
-
-bool streams(const Streamed& streamed) {
-  return streamed.weight_share > 0 || streamed.weight_bytes.value > 0 || streamed.kv_share > 0;
-}
-
-void validate_llama_cpp(const Deployment& deployment) {
-  const Parallelism& parallel = deployment.parallel;
-  const Streamed& streamed = deployment.streamed;
-  refuse_if(parallel.tensor > 1,
-            fmt::format("--tp {}: llama.cpp is priced with its layer split only", parallel.tensor),
-            fmt::format("use --pp {}", parallel.tensor * parallel.pipeline));
-  refuse_if(streamed.weight_share > 0 || streamed.weight_bytes.value > 0,
-            "--offload-weights: llama.cpp computes on the host what it keeps there",
-            "use --gpu-layers or --cpu-moe");
-  refuse_if(streamed.kv_share > 0 && streamed.kv_share < 1,
-            "--offload-kv: llama.cpp moves the whole cache to the host or none of it",
-            "use --offload-kv 100%, or --gpu-layers");
-  refuse_if(deployment.kv == formats::fp8 || deployment.kv == formats::int8,
-            "--kv: llama.cpp has no such cache format", "use --kv q8_0");
-  refuse_if(deployment.flags.cpu_moe > 0 && routed_experts(deployment.model) == 0,
-            fmt::format("--cpu-moe: {} has no routed experts", deployment.model.name), "use --gpu-layers");
-  refuse_if(deployment.flags.page_tokens.has_value(), "--page-tokens: llama.cpp's cache has no pages",
-            "leave it out");
-}
-
-void validate_engine(const Deployment& deployment) {
-  const EngineFlags& flags = deployment.flags;
-  refuse_if(flags.memory_fraction && (!deployment.engine || deployment.engine->budget == Budget::none),
-            "--memory-fraction is a setting of vllm, sglang and tensorrt-llm",
-            "name one with --engine, or hold room back with --headroom");
-  refuse_if(flags.memory_fraction == 0, "--memory-fraction 0 leaves no room", "use a share such as 0.9");
-  refuse_if((flags.max_context || flags.max_sequences) && !deployment.engine,
-            "--max-context and --max-sequences are an engine's settings", "name one with --engine");
-  if (runs_llama_cpp(deployment)) {
-    validate_llama_cpp(deployment);
-    return;
-  }
-  refuse_if(flags.gpu_layers || flags.cpu_moe > 0, "--gpu-layers and --cpu-moe are llama.cpp's",
-            "use --engine llama.cpp, or stream weights with --offload-weights");
-  refuse_if(deployment.engine && deployment.kv && deployment.kv->block_elements > 1,
-            "--kv: that cache format is llama.cpp's", "use --kv fp8, or --engine llama.cpp");
-  refuse_if(
-      streams(deployment.streamed) && has_unified_memory(deployment.machine),
-      fmt::format("{} shares one memory with its host, so there is nowhere to offload to",
-                  deployment.machine.name),
-      "leave out --offload-weights and --offload-kv; if it has a host link, --set host_link.bandwidth=RATE");
 }
 
 /// On unified memory nothing moves, whichever processor computes.
@@ -100,6 +50,12 @@ std::optional<HostLayers> host_layers(const Deployment& deployment) {
 void validate(const Deployment& deployment) {
   validate_sizes(deployment);
   validate_engine(deployment);
+  refuse_if(
+      !runs_llama_cpp(deployment) && has_unified_memory(deployment.machine) &&
+          (streams_weights(deployment.streamed) || deployment.streamed.kv_share > 0),
+      fmt::format("{} shares one memory with its host, so there is nowhere to offload to",
+                  deployment.machine.name),
+      "leave out --offload-weights and --offload-kv; if it has a host link, --set host_link.bandwidth=RATE");
   require_splittable(deployment.model, deployment.parallel);
   const auto& speculation = deployment.speculation;
   refuse_if(speculation && speculation->drafter == Speculation::Drafter::head && !deployment.model.prediction,
@@ -117,10 +73,9 @@ Plan plan_for(const Deployment& deployment) {
             .attention = deployment.attention,
             .routing = deployment.routing,
             .expands_latents = deployment.engine && deployment.engine->expands_latents,
-            .streamed = runs_llama_cpp(deployment) ? Streamed{.pinned = deployment.streamed.pinned,
-                                                              .prefetched = deployment.streamed.prefetched}
-                                                   : deployment.streamed,
+            .streamed = deployment.streamed,
             .on_host = host_layers(deployment)};
+  if (runs_llama_cpp(deployment)) plan.streamed.kv_share = 0;  // it attends where the cache is
   std::vector<Count>& stages = plan.parallel.stage_layers;
   if (stages.empty()) {
     const Count kept = plan.on_host ? plan.on_host->layers : 0;

@@ -12,7 +12,7 @@ namespace tierline {
 StepLimits limits_for(const Deployment& deployment, const Workload& workload);
 
 /// A step whose caches are those that the engine allocates, for the part that the host keeps.
-Step allocated_step(const Deployment& deployment, const Workload& workload);
+Step allocated_step(const Setup& setup, const Deployment& deployment, const Workload& workload);
 
 /// Fills in what paging and the engine, if there is one, add to the holdings of each stage.
 void add_reserves(std::span<Capacity> stages, const Setup& setup, const Deployment& deployment,

@@ -11,19 +11,28 @@ struct StagePricing {
   const Setup& setup;
   const Deployment& deployment;
   const Workload& workload;
-  SequenceGroup prompts = prompts_of(deployment, workload);
+  SequenceGroup prompts = prompts_of(setup, deployment, workload);
 
-  [[nodiscard]] Phase prefill_of(const Program& program) const {
-    return price_in_chunks(program, prompts, chunk_limit(deployment, workload).value_or(max_count),
+  [[nodiscard]] Phase prefill_of(const Program& program, const SequenceGroup& group) const {
+    return price_in_chunks(program, group, chunk_limit(deployment, workload).value_or(max_count),
                            deployment.machine, deployment.overlap);
   }
 
   /// With `steps` of `new_tokens` for each generated token. A round of speculation can start at any length.
-  [[nodiscard]] Phase decode_of(const Program& program, Count new_tokens, Weight steps) const {
-    const Run run{after_prompts(prompts, workload.input, new_tokens), workload.output - 1};
+  [[nodiscard]] Phase decode_of(const Program& program, const SequenceGroup& group, Count new_tokens,
+                                Weight steps) const {
+    const Run run{after_prompts(group, workload.input, new_tokens), workload.output - 1};
     Phase all;
     accumulate(all, price_run(program, run, deployment.machine, deployment.overlap), steps);
     return all;
+  }
+
+  /// A prediction head shares its experts as the model does. A draft model shares nothing.
+  [[nodiscard]] SequenceGroup drafted_prompts() const {
+    SequenceGroup group = prompts;
+    if (deployment.speculation && deployment.speculation->drafter == Speculation::Drafter::model)
+      group.elsewhere = 0;
+    return group;
   }
 
   /// The draft and the model take turns on the same devices.
@@ -36,8 +45,8 @@ struct StagePricing {
 
   [[nodiscard]] std::vector<Phase> prefill() const {
     std::vector<Phase> phases;
-    for (const Program& stage : setup.stages) phases.push_back(prefill_of(stage));
-    if (setup.draft) phases.back() = with_draft(phases.back(), prefill_of(*setup.draft));
+    for (const Program& stage : setup.stages) phases.push_back(prefill_of(stage, prompts));
+    if (setup.draft) phases.back() = with_draft(phases.back(), prefill_of(*setup.draft, drafted_prompts()));
     return phases;
   }
 
@@ -48,17 +57,27 @@ struct StagePricing {
     const double yield = speculation ? tokens_per_round(*speculation) : 1;
     std::vector<Phase> phases;
     for (const Program& stage : setup.stages)
-      phases.push_back(decode_of(stage, 1 + drafted, {.over = yield}));
+      phases.push_back(decode_of(stage, prompts, 1 + drafted, {.over = yield}));
     if (setup.draft)
-      phases.back() =
-          with_draft(phases.back(), decode_of(*setup.draft, 1, {static_cast<double>(drafted), yield}));
+      phases.back() = with_draft(phases.back(), decode_of(*setup.draft, drafted_prompts(), 1,
+                                                          {static_cast<double>(drafted), yield}));
     return phases;
   }
 };
 
-/// Stages overlap in prefill, so the busiest decides.
-Floor overlapped(const std::vector<Phase>& stages) {
-  return std::ranges::max_element(stages, {}, [](const Phase& stage) { return stage.floor.time; })->floor;
+/// Stages overlap in prefill, so the busiest decides, unless the host that they share does.
+Floor overlapped(const std::vector<Phase>& stages, const Deployment& deployment) {
+  Floor floor =
+      std::ranges::max_element(stages, {}, [](const Phase& stage) { return stage.floor.time; })->floor;
+  std::vector<Seconds> host_times(stages.size());
+  std::ranges::transform(stages, host_times.begin(),
+                         [](const Phase& stage) { return stage.floor.by_resource[Resource::host]; });
+  const Seconds shared = on_fullest_host(deployment, host_times);
+  if (stages.size() > 1 && shared > floor.time) {
+    floor.charged_to = {};
+    floor.time = floor.charged_to[Resource::host] = shared;
+  }
+  return floor;
 }
 
 /// A token passes through the stages one after another.
@@ -68,10 +87,10 @@ Floor in_turn(const std::vector<Phase>& stages) {
   return sum;
 }
 
-/// The busiest stage is the slowest of those that the limit decides any time of.
+/// The busiest stage is the slowest of those that use the limiting resource.
 PipelinePhase whole_of(const std::vector<Phase>& stages, const Floor& floor, Weight weight = {}) {
   const auto busiest = std::ranges::max_element(stages, {}, [&](const Phase& stage) {
-    return std::pair(stage.floor.charged_to[limit_of(floor)].value > 0, stage.floor.time.value);
+    return std::pair(stage.floor.by_resource[limit_of(floor)].value > 0, stage.floor.time.value);
   });
   Phase combined = *busiest;
   combined.floor.time = floor.time;
@@ -86,8 +105,9 @@ PipelinePhase mean_decode(const std::vector<Phase>& decode, const Workload& work
   return whole_of(decode, in_turn(decode), {.over = static_cast<double>(workload.output - 1)});
 }
 
-PipelinePhase whole_request(std::vector<Phase> prefill, const std::vector<Phase>& decode) {
-  Floor floor = overlapped(prefill);
+PipelinePhase whole_request(const Deployment& deployment, std::vector<Phase> prefill,
+                            const std::vector<Phase>& decode) {
+  Floor floor = overlapped(prefill, deployment);
   accumulate(floor, in_turn(decode), {});
   for (std::size_t stage = 0; stage < decode.size(); ++stage) accumulate(prefill[stage], decode[stage], {});
   return whole_of(prefill, floor);
@@ -99,9 +119,9 @@ PipelinePhase price_pipeline(const Setup& setup, const Deployment& deployment, c
                              PhaseKind kind) {
   const StagePricing pricing{setup, deployment, workload};
   if (kind == PhaseKind::decode) return mean_decode(pricing.decode(), workload);
-  return whole_request(pricing.prefill(), kind == PhaseKind::request && workload.output > 1
-                                              ? pricing.decode()
-                                              : std::vector<Phase>());
+  return whole_request(
+      deployment, pricing.prefill(),
+      kind == PhaseKind::request && workload.output > 1 ? pricing.decode() : std::vector<Phase>());
 }
 
 Evaluation evaluate(const Deployment& deployment) {
@@ -116,9 +136,9 @@ Evaluation evaluate(const Deployment& deployment) {
   const StagePricing pricing{result.setup, deployment, workload};
   const std::vector<Phase> prefill = pricing.prefill();
   const std::vector<Phase> decode = workload.output > 1 ? pricing.decode() : std::vector<Phase>();
-  file(PhaseKind::prefill, whole_request(prefill, {}));
+  file(PhaseKind::prefill, whole_request(deployment, prefill, {}));
   if (!decode.empty()) file(PhaseKind::decode, mean_decode(decode, workload));
-  file(PhaseKind::request, whole_request(prefill, decode));
+  file(PhaseKind::request, whole_request(deployment, prefill, decode));
   return result;
 }
 

@@ -9,12 +9,15 @@
 #include "tierline/core/limits.hpp"
 #include "tierline/lower/sharding.hpp"
 #include "tierline/machine/topology.hpp"
+#include "tierline/study/engine_limits.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {
 namespace {
 
 constexpr Count most_ranks = 256;
+
+Count in_replica(const Parallelism& split) { return split.tensor * split.pipeline; }
 
 bool has_room(const Deployment& deployment, View view) {
   return fits(capacity_for(set_up(deployment), deployment, deployment.workload, view));
@@ -37,10 +40,16 @@ std::optional<Fit> fit_context(Deployment deployment, View view) {
 
 std::optional<Fit> fit_batch(Deployment deployment, View view) {
   deployment.flags.max_sequences.reset();
-  const auto batch = largest_batch(set_up(deployment), deployment, view);
+  const Setup setup = set_up(deployment);
+  const auto batch = largest_batch(setup, deployment, view);
   if (batch == 0) return std::nullopt;
   deployment.workload.batch = batch.value_or(limits::sequences);
-  return Fit{deployment.workload.batch, batch ? Bound::memory : Bound::input, std::move(deployment)};
+  Bound bound = batch ? Bound::memory : Bound::input;
+  Workload more = deployment.workload;
+  ++more.batch;
+  if (batch && capacity_for(setup, deployment, more, view).refusal == Refusal::sequences)
+    bound = Bound::engine;
+  return Fit{deployment.workload.batch, bound, std::move(deployment)};
 }
 
 /// As many ranks as one host takes, then fewer, and only then more.
@@ -65,51 +74,62 @@ Count fewest_conceivable(Deployment deployment) {
 
 /// Finds splits of one replica that fit.
 struct DeviceSearch {
-  Deployment trial;
+  const Deployment& given;
   View view;
-  std::vector<Parallelism> splits = splits_by_preference(trial);
-  Count least = fewest_conceivable(trial);
-  Count layers = layer_count(trial.model);
+  std::vector<Parallelism> splits = splits_by_preference(given);
+  Count least = fewest_conceivable(given);
 
-  bool fits_in(const Parallelism& split, Count stages) {
-    trial.parallel = split;
-    trial.parallel.pipeline = stages;
-    return has_room(trial, view);
+  [[nodiscard]] Deployment with(const Parallelism& split) const {
+    Deployment deployment = given;
+    deployment.parallel = split;
+    return deployment;
   }
 
-  /// For each tensor-parallel degree, the fewest stages that beat the best so far, if more stages never hurt.
-  std::optional<Count> few_devices() {
-    std::optional<Count> best;
-    for (const Parallelism& split : splits) {
-      const Count allowed = best ? *best - 1 : limits::devices / split.data;
-      const Count skipped = std::max<Count>(ceil_div(least, split.tensor), 1) - 1;
-      const Count most = std::min(layers, allowed / split.tensor);
-      if (most <= skipped || (best && !fits_in(split, most))) continue;
-      const auto more =
-          first_where(1, most - skipped, [&](Count stages) { return fits_in(split, skipped + stages); });
-      if (more) best = split.tensor * (skipped + *more);
+  /// Those that the engine can run and that might be enough, of at most `most` devices, by rising stages.
+  [[nodiscard]] std::vector<Parallelism> stagings_of(Parallelism split, Count most) const {
+    std::vector<Parallelism> stagings;
+    const Count last = std::min(layer_count(given.model), most / split.tensor);
+    for (split.pipeline = std::max<Count>(ceil_div(least, split.tensor), 1); split.pipeline <= last;
+         ++split.pipeline) {
+      if (!objection_to_split(given, split)) stagings.push_back(split);
     }
-    return best;
+    return stagings;
   }
 
-  /// Leaves the most preferred split of that many in `trial`.
-  bool fits_on(Count devices) {
-    return devices >= std::max<Count>(least, 1) && std::ranges::any_of(splits, [&](const Parallelism& split) {
-             return devices % split.tensor == 0 && devices / split.tensor <= layers &&
-                    fits_in(split, devices / split.tensor);
-           });
+  /// The fewest stages that fit, if more stages never hurt.
+  [[nodiscard]] std::optional<Parallelism> few_stages(const Parallelism& split, Count most) const {
+    const std::vector<Parallelism> stagings = stagings_of(split, most);
+    const auto fits_at = [&](Count place) { return has_room(with(stagings[place - 1]), view); };
+    const Count count = std::ssize(stagings);
+    if (count == 0 || (most < limits::devices && !fits_at(count))) return std::nullopt;
+    const auto place = first_where(1, count, fits_at);
+    return place ? std::optional(stagings[*place - 1]) : std::nullopt;
+  }
+
+  /// The most preferred split of exactly so many.
+  [[nodiscard]] std::optional<Parallelism> split_over(Count devices) const {
+    for (const Parallelism& split : splits) {
+      const std::vector<Parallelism> stagings = stagings_of(split, devices);
+      if (!stagings.empty() && in_replica(stagings.back()) == devices &&
+          has_room(with(stagings.back()), view))
+        return stagings.back();
+    }
+    return std::nullopt;
   }
 };
 
 std::optional<Fit> fit_devices(const Deployment& deployment, View view) {
-  DeviceSearch search{deployment, view};
-  auto devices = search.few_devices();
-  if (!devices) return std::nullopt;
+  const DeviceSearch search{deployment, view};
+  std::optional<Parallelism> found;
+  for (const Parallelism& split : search.splits) {
+    if (auto fewer = search.few_stages(split, found ? in_replica(*found) - 1 : limits::devices))
+      found = std::move(fewer);
+  }
+  if (!found || device_count(*found) > limits::devices) return std::nullopt;
   // Where layers differ, a stage more can deal them worse.
-  while (search.fits_on(*devices - 1)) --*devices;
-  search.fits_on(*devices);
-  return Fit{device_count(search.trial.parallel), *devices == 1 ? Bound::nothing : Bound::memory,
-             std::move(search.trial)};
+  Parallelism best = *found;
+  while (const auto fewer = search.split_over(in_replica(best) - 1)) best = *fewer;
+  return Fit{device_count(best), in_replica(best) == 1 ? Bound::nothing : Bound::memory, search.with(best)};
 }
 
 /// The fewest of `most` steps of offload, each applied by `apply`, that make the deployment fit.
@@ -157,15 +177,14 @@ std::optional<Fit> fit(const Deployment& deployment, Goal goal, View view) {
 }
 
 std::optional<Deployment> with_fewest_stages(const Deployment& deployment) {
-  DeviceSearch search{deployment, View::engine};
-  const Parallelism widest = search.splits.front();
-  const auto stages = first_where(1, deployment.parallel.pipeline - 1,
-                                  [&](Count count) { return search.fits_in(widest, count); });
-  if (!stages) return std::nullopt;
-  const auto splits = tensor_splits(deployment, *stages);
-  const auto narrowest =
-      std::ranges::find_if(splits, [&](const Parallelism& split) { return search.fits_in(split, *stages); });
-  return narrowest == splits.end() ? std::nullopt : std::optional(std::move(search.trial));
+  const DeviceSearch search{deployment, View::engine};
+  const Parallelism& widest = search.splits.front();
+  const auto fewest = search.few_stages(widest, widest.tensor * (deployment.parallel.pipeline - 1));
+  if (!fewest) return std::nullopt;
+  for (const Parallelism& split : tensor_splits(deployment, fewest->pipeline)) {
+    if (has_room(search.with(split), View::engine)) return search.with(split);
+  }
+  return std::nullopt;
 }
 
 std::vector<FitAnswer> fit_all(const Deployment& deployment, const std::vector<Goal>& goals) {
@@ -192,10 +211,11 @@ std::string flags_between(const Parallelism& from, const Parallelism& to) {
 std::vector<Parallelism> tensor_splits(const Deployment& deployment, Count stages) {
   const Parallelism& given = deployment.parallel;
   std::vector<Parallelism> splits;
-  for (Count ranks = 1; ranks <= (runs_llama_cpp(deployment) ? 1 : most_ranks); ++ranks) {
+  for (Count ranks = 1; ranks <= most_ranks; ++ranks) {
     const auto follow = [&](Count degree) { return degree > 1 && degree == given.tensor ? ranks : degree; };
     const Parallelism split{ranks, stages, given.data, follow(given.expert), follow(given.attention_data)};
-    if (is_splittable(deployment.model, split)) splits.push_back(split);
+    if (!objection_to_split(deployment, split) && is_splittable(deployment.model, split))
+      splits.push_back(split);
   }
   return splits;
 }

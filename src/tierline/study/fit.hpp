@@ -25,10 +25,11 @@ constexpr auto names_of(Goal /*tag*/) {
 enum class Bound : std::uint8_t {
   memory,   ///< one step further does not fit
   model,    ///< its longest context
+  engine,   ///< the most sequences that it runs
   input,    ///< the limits on input
   nothing,  ///< it fits on one device, or with nothing on the host
 };
-constexpr auto names_of(Bound /*tag*/) { return make_names("memory", "model", "input", "nothing"); }
+constexpr auto names_of(Bound /*tag*/) { return make_names("memory", "model", "engine", "input", "nothing"); }
 
 struct Fit {
   Count value = 0;

@@ -16,19 +16,21 @@ Bytes stored_on(const Setup& setup, std::size_t stage, const Deployment& deploym
 Growth growth_for(const Setup& setup, const Deployment& deployment, const Capacity& capacity) {
   Workload admitted = deployment.workload;
   admitted.output = 1;
-  const auto kept_by_host = [&](const Setup& of, std::size_t stage, const Deployment& under) {
-    return host_bytes(of.stages[stage], last_step(under, admitted));
+  const auto kept_by_host = [&](const Setup& of, const Deployment& under) {
+    Bytes total;
+    for (const Program& stage : of.stages) total += host_bytes(stage, last_step(of, under, admitted));
+    return total;
   };
   Deployment unsplit = deployment;
   unsplit.parallel = {.data = deployment.parallel.data};
   const Setup whole = set_up(unsplit);
-  const Bytes replica = stored_on(whole, 0, unsplit, admitted) + kept_by_host(whole, 0, unsplit);
+  const Bytes replica = stored_on(whole, 0, unsplit, admitted) + kept_by_host(whole, unsplit);
   const Bytes even_share{replica.value / (deployment.parallel.tensor * deployment.parallel.pipeline)};
 
   const auto here = [&](const Workload& workload) {
     return stored_on(setup, capacity.stage, deployment, workload);
   };
-  const Bytes offloaded = kept_by_host(setup, capacity.stage, deployment);
+  const Bytes offloaded{kept_by_host(setup, deployment).value / deployment.parallel.pipeline};
   const Bytes at_start = here(admitted);
   const Bytes at_end = here(deployment.workload);
   const Bytes in_burst = here(at_peak(deployment, deployment.workload, {.burst = deployment.headroom.burst}));

@@ -8,7 +8,7 @@ namespace tierline {
 struct Growth {
   Bytes even_share;  ///< one replica's weights and its prompts' caches, over its devices
   Bytes uneven;      ///< copies, and the busiest device's larger part
-  Bytes offloaded;   ///< negative: what the host keeps instead
+  Bytes offloaded;   ///< negative: an even share of what the host keeps instead
   Bytes kv_growth;   ///< from the prompts to the last token
   Bytes burst;
   Bytes failed_hosts;

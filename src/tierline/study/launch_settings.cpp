@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tierline/lower/sharding.hpp"
 #include "tierline/program/residency.hpp"
 #include "tierline/study/engine_capacity.hpp"
 
@@ -13,27 +14,40 @@ Launch launch_for(const Deployment& deployment, const Evaluation& evaluation) {
   const EngineFlags& flags = deployment.flags;
   const Parallelism& parallel = deployment.parallel;
   const Storage& storage = evaluation.setup.plan.numerics.storage;
-  const StepLimits limits =
-      limits_for(deployment, at_peak(deployment, deployment.workload, deployment.headroom));
-  Launch launch{.engine = engine.kind,
-                .tensor = parallel.tensor,
-                .pipeline = parallel.pipeline,
-                .data = parallel.data,
-                .expert = parallel.expert,
-                .attention_data = parallel.attention_data,
-                .stage_layers = parallel.stage_layers,
-                .hosts = host_count(deployment),
-                .max_context = limits.context,
-                .page_tokens = flags.page_tokens,
-                .memory_fraction = evaluation.capacity.memory_fraction,
-                .full_windows = flags.full_windows,
-                .naive_attention = deployment.attention == AttentionKernel::naive,
-                .gpu_layers = flags.gpu_layers,
-                .cpu_moe = flags.cpu_moe,
-                .kv_on_host = deployment.streamed.kv_share > 0};
+  const Workload peak = at_peak(deployment, deployment.workload, deployment.headroom);
+  const StepLimits limits = limits_for(deployment, peak);
+  Launch launch{
+      .engine = engine.kind,
+      .tensor = parallel.tensor,
+      .pipeline = parallel.pipeline,
+      .data = parallel.data,
+      .expert = parallel.expert,
+      .attention_data = parallel.attention_data,
+      .stage_layers = parallel.stage_layers,
+      .hosts = host_count(deployment),
+      .has_experts = routed_experts(deployment.model) > 0,
+      .max_context = std::max(limits.context, std::min(limits.context + engine.limits.spare_context,
+                                                       deployment.model.max_context.value_or(max_count))),
+      .page_tokens = flags.page_tokens,
+      .memory_fraction = evaluation.capacity.memory_fraction,
+      .full_windows = flags.full_windows,
+      .naive_attention = deployment.attention == AttentionKernel::naive,
+      .gpu_layers = flags.gpu_layers,
+      .cpu_moe = flags.cpu_moe,
+      .kv_on_host = deployment.streamed.kv_share > 0};
 
   if (deployment.kv) launch.kv = storage.kv.name;
-  if (limits.sequences != usual.sequences) launch.max_sequences = limits.sequences * parallel.attention_data;
+  // An engine's own launcher gives every host the same number of whole stages.
+  const Count hosts = ceil_div(launch.hosts, parallel.data);
+  launch.uses_ray =
+      !engine.limits.joins_hosts || (hosts < parallel.pipeline && parallel.pipeline % hosts != 0);
+  // Left alone, SGLang runs few sequences when it drafts, and vLLM wants recurrent state for very many.
+  const bool needs_own_limit = evaluation.capacity.held.state.value > 0 ||
+                               (deployment.speculation && engine.kind == EngineKind::sglang);
+  const Count sequences =
+      needs_own_limit && !flags.max_sequences ? sequences_here(deployment, peak) : limits.sequences;
+  if (needs_own_limit || sequences != usual.sequences)
+    launch.max_sequences = sequences * parallel.attention_data;
   if (flags.chunk_tokens || limits.tokens > usual.chunk_tokens) launch.chunk_tokens = limits.tokens;
   if (!runs_llama_cpp(deployment)) {
     if (!storage.is_checkpoints) launch.weights = storage.weights.name;

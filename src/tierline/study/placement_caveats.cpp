@@ -1,10 +1,13 @@
 #include "tierline/study/placement_caveats.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "tierline/core/display.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/study/engine_capacity.hpp"
+#include "tierline/study/engine_limits.hpp"
 
 namespace tierline {
 namespace {
@@ -44,8 +47,7 @@ void note_host_work(Caveats& caveats, const Deployment& deployment, const Plan& 
 
 void note_streaming(Caveats& caveats, const Deployment& deployment, const Program& program) {
   const Streamed& streamed = deployment.streamed;
-  if (runs_llama_cpp(deployment) ||
-      (streamed.weight_share == 0 && streamed.weight_bytes.value == 0 && streamed.kv_share == 0)) {
+  if (runs_llama_cpp(deployment) || (!streams_weights(streamed) && streamed.kv_share == 0)) {
     return;
   }
   caveats.assumptions.push_back(fmt::format(
@@ -71,8 +73,9 @@ void note_speculation(Caveats& caveats, const Deployment& deployment, const Spec
   }
 }
 
-void note_prefill(Caveats& caveats, const Deployment& deployment, const Program& program) {
-  const SequenceGroup prompts = prompts_of(deployment, deployment.workload);
+void note_steps(Caveats& caveats, const Deployment& deployment, const Setup& setup) {
+  const Program& program = setup.stages.front();
+  const SequenceGroup prompts = prompts_of(setup, deployment, deployment.workload);
   const Count tokens = prompts.sequences * prompts.new_tokens;
   if (deployment.workload.prefix > 0) {
     caveats.assumptions.push_back(fmt::format("{} of each prompt are cached already.{}",
@@ -92,6 +95,12 @@ void note_prefill(Caveats& caveats, const Deployment& deployment, const Program&
         fmt::format("For capacity, prefill runs in chunks of {} tokens, as engines run it.",
                     display(prefill_chunk_tokens)));
   }
+  const Count decoded = exact_count(evaluate(per_token, last_step(setup, deployment, deployment.workload)));
+  if (chunk && deployment.workload.output > 1 && decoded > *chunk) {
+    caveats.warnings.push_back(
+        fmt::format("A step of decode is priced whole, but its {} are more than a chunk of {}.",
+                    count_of(decoded, "token"), display(*chunk)));
+  }
   if (program.is_eager) {
     caveats.assumptions.emplace_back(
         "Each kernel runs over the whole step, as in eager code, so what passes between kernels counts where "
@@ -108,14 +117,33 @@ void note_engine(Caveats& caveats, const EngineProfile& engine, const Deployment
                                     count_of(limits.context, "token")};
   if (capacity.memory_fraction)
     settings.push_back(fmt::format("a memory fraction of {}", *capacity.memory_fraction));
-  caveats.assumptions.push_back(fmt::format("{} is started for up to {}. Its profile is {}: {}.",
-                                            engine.title, list_of(settings, "and"), name_of(engine),
-                                            engine.source));
+  caveats.assumptions.push_back(
+      fmt::format("{} is started for up to {}. Its profile is the one from release {} on: {}.", engine.title,
+                  list_of(settings, "and"), engine.since, engine.source));
+  const std::vector<std::string>& vendors = engine.limits.vendors;
+  const std::string& vendor = deployment.machine.vendor;
+  if (!vendors.empty() && !vendor.empty() && std::ranges::count(vendors, vendor) == 0)
+    caveats.warnings.push_back(fmt::format(
+        "This profile of {} is not for {}'s devices, and it may not run there.", engine.title, vendor));
+  if (engine.paging.windows == Windows::grouped && capacity.held.state.value > 0) {
+    caveats.assumptions.emplace_back(
+        "With recurrent layers, vLLM starts only if --max-num-seqs is within its pages of state.");
+  }
   if (capacity.is_squeezed && capacity.refusal != Refusal::fraction) {
     caveats.warnings.push_back(fmt::format(
         "This memory fraction leaves {} little room for graphs and workspaces, and it may run out; lower it.",
         engine.title));
   }
+}
+
+/// Whether under a twentieth of a shared memory is left, where the device's figure has no margin of its own.
+bool starves_system(const Machine& machine, const Capacity& capacity) {
+  const auto& memory = machine.tiers[Resource::memory];
+  const bool has_margin = memory && memory->capacity && memory->capacity->confidence == Confidence::assumed;
+  // An engine with a budget fills it.
+  const Bytes left =
+      capacity.held_back + capacity.reserves.unused + (capacity.memory_fraction ? Bytes{} : spare(capacity));
+  return !has_margin && fits(capacity) && left / capacity.total < 0.05;
 }
 
 }  // namespace
@@ -132,11 +160,14 @@ void note_ranks(Caveats& caveats, const Machine& machine, Count ranks) {
   add_level(Resource::link, layout.on_link);
   add_level(Resource::host_link, layout.groups_in_host);
   add_level(Resource::network, layout.hosts);
-  caveats.assumptions.push_back(
-      fmt::format("Bytes and FLOPs are for one device. Collectives join {}{}.", list_of(levels, "and"),
-                  layout.hosts > 1
-                      ? fmt::format(", with {} a host", count_of(machine.topology.devices_per_host, "device"))
-                      : ""));
+  caveats.assumptions.push_back(fmt::format(
+      "Bytes and FLOPs are for one device. Collectives join {}{}.", list_of(levels, "and"),
+      layout.hosts > 1 ? fmt::format(", with {} a host", count_of(ranks / layout.hosts, "device")) : ""));
+  if (layout.hosts > ceil_div(ranks, machine.topology.devices_per_host)) {
+    caveats.warnings.push_back(
+        fmt::format("Hosts take equal numbers of ranks, so {} are spread over {} hosts.", display(ranks),
+                    display(layout.hosts)));
+  }
   note_scale_up(caveats, machine, layout.on_link);
   if (layout.groups_in_host > 1 && !machine.topology.host_staging) {
     caveats.assumptions.emplace_back(
@@ -160,12 +191,12 @@ void note_placement(Caveats& caveats, const Deployment& deployment, const Evalua
         fmt::format("The batch is dealt over {}, and the busiest has {}.",
                     count_of(parallel.data * parallel.attention_data,
                              parallel.attention_data > 1 ? "attention group" : "replica"),
-                    count_of(prompts_of(deployment, deployment.workload).sequences, "sequence")));
+                    count_of(sequences_here(deployment, deployment.workload), "sequence")));
   }
   note_host_work(caveats, deployment, setup.plan);
   note_streaming(caveats, deployment, setup.stages.front());
   if (deployment.speculation) note_speculation(caveats, deployment, *deployment.speculation);
-  note_prefill(caveats, deployment, setup.stages.front());
+  note_steps(caveats, deployment, setup);
   if (!fits(evaluation.capacity)) {
     caveats.warnings.push_back(fmt::format("This does not fit: {}. The floors assume that it does.",
                                            describe_shortage(deployment, evaluation.capacity)));
@@ -175,6 +206,9 @@ void note_placement(Caveats& caveats, const Deployment& deployment, const Evalua
 void note_capacity(Caveats& caveats, const Deployment& deployment, const Setup& setup,
                    const Capacity& capacity) {
   if (deployment.engine) note_engine(caveats, *deployment.engine, deployment, capacity);
+  if (!deployment.engine && deployment.speculation && capacity.held.state.value > 0)
+    caveats.left_out.emplace_back(
+        "From capacity: a recurrent state for each drafted token, which engines keep.");
   if (is_tight(capacity))
     caveats.warnings.emplace_back(
         "This fits with under 10% to spare, and serving engines commonly reserve that much.");
@@ -183,8 +217,9 @@ void note_capacity(Caveats& caveats, const Deployment& deployment, const Setup& 
         "Prediction layers count towards capacity and are not run. Engines load them only to speculate.");
   }
   if (has_unified_memory(deployment.machine)) {
-    caveats.assumptions.emplace_back(
-        "The system and other programs share this memory; hold room back for them with --headroom.");
+    (starves_system(deployment.machine, capacity) ? caveats.warnings : caveats.assumptions)
+        .emplace_back(
+            "The system and other programs share this memory; hold room back for them with --headroom.");
   } else if (capacity.on_host > capacity.held.weights &&
              !tierline::capacity(deployment.machine, Resource::host)) {
     caveats.assumptions.push_back(fmt::format(
@@ -200,16 +235,17 @@ void note_capacity(Caveats& caveats, const Deployment& deployment, const Setup& 
 std::string describe_shortage(const Deployment& deployment, const Capacity& capacity) {
   const Workload peak = at_peak(deployment, deployment.workload, deployment.headroom);
   const EngineFlags& flags = deployment.flags;
-  if (spare(capacity).value < 0)
+  if (spare(capacity).value < 0 && capacity.refusal != Refusal::fraction)
     return fmt::format("a device is {} short", display(Bytes{} - spare(capacity)));
   switch (capacity.refusal) {
     case Refusal::fraction:
-      return fmt::format("a memory fraction of {} asks for more than is free, so the engine would not start",
-                         capacity.memory_fraction.value_or(1));
+      return fmt::format("a memory fraction of {} takes more than {}; lower it",
+                         capacity.memory_fraction.value_or(1),
+                         capacity.held_back.value > 0 ? "--headroom leaves" : "the driver leaves free");
     case Refusal::sequences:
       return fmt::format("a replica gets {}, and the engine runs at most {}",
                          count_of(peak.batch / deployment.parallel.data, "sequence"),
-                         display(flags.max_sequences.value_or(0)));
+                         display(most_sequences(deployment).value_or(0)));
     case Refusal::context:
       return fmt::format("a request has {}, and the engine takes at most {}",
                          count_of(peak.input + peak.output, "token"), display(flags.max_context.value_or(0)));

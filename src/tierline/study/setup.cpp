@@ -33,14 +33,19 @@ void add_draft(Setup& setup, const Deployment& deployment, const Speculation& sp
     setup.draft_weights = weight_bytes(*setup.draft);
   } else if (speculation.drafter == Speculation::Drafter::head && model.prediction) {
     setup.draft = lower_prediction_step(model, *model.prediction, setup.plan);
+    // A later stage has no embedding table to lend, unless the head is a copy of it.
+    if (setup.stages.size() > 1 && !model.prediction->own_tables && !model.tied_head)
+      setup.draft_weights = stored_size(setup.draft->tensors.front(), {});
   }
 }
 
-/// The stages of one replica take turns, but replicas in one host do not.
+/// The devices in the fullest host that run the same stage.
 Count host_sharers(const Deployment& deployment) {
   const Parallelism& parallel = deployment.parallel;
-  const Count replicas = ceil_div(parallel.data, host_count(deployment));
-  return replicas * parallel.tensor / lay_out_ranks(deployment.machine, parallel.tensor).hosts;
+  const Machine& machine = deployment.machine;
+  const Count replicas =
+      std::min(parallel.data, groups_per_host(machine, parallel.tensor * parallel.pipeline));
+  return replicas * parallel.tensor / hosts_for(machine, parallel.tensor, 1);
 }
 
 }  // namespace
@@ -48,9 +53,12 @@ Count host_sharers(const Deployment& deployment) {
 Setup set_up(const Deployment& deployment) {
   Setup setup{.plan = plan_for(deployment)};
   setup.stages = lower_stages(deployment.model, setup.plan);
-  const Count sharers =
-      std::clamp<Count>(host_sharers(deployment), 1, deployment.machine.topology.devices_per_host);
-  for (Program& stage : setup.stages) stage.host.sharers = sharers;
+  CacheShape caches;
+  for (Program& stage : setup.stages) {
+    stage.host.sharers = host_sharers(deployment);
+    add_caches(caches, stage);
+  }
+  setup.page_tokens = tokens_per_page(caches, paging_for(deployment));
   const auto& speculation = deployment.speculation;
   if (speculation) add_draft(setup, deployment, *speculation);
 
@@ -66,19 +74,20 @@ Program listing_of(const Setup& setup, std::size_t stage) {
   return drafts && setup.draft ? joined(setup.stages[stage], *setup.draft, "draft_") : setup.stages[stage];
 }
 
-SequenceGroup prompts_of(const Deployment& deployment, const Workload& workload) {
-  const Count in_replica = ceil_div(workload.batch, deployment.parallel.data);
-  const Count here = ceil_div(in_replica, deployment.parallel.attention_data);
+Count sequences_here(const Deployment& deployment, const Workload& workload) {
+  return ceil_div(workload.batch, deployment.parallel.data * deployment.parallel.attention_data);
+}
+
+SequenceGroup prompts_of(const Setup& setup, const Deployment& deployment, const Workload& workload) {
+  const Count here = sequences_here(deployment, workload);
   // Only whole pages are reused. In llama.cpp each sequence has a copy of the prefix in its own slot.
-  const Paging paging = paging_for(deployment);
-  const bool has_slots = paging.windows == Windows::slots;
-  const Count reused =
-      has_slots ? workload.prefix : workload.prefix / paging.page_tokens * paging.page_tokens;
+  const bool has_slots = runs_llama_cpp(deployment);
+  const Count reused = has_slots ? workload.prefix : workload.prefix / setup.page_tokens * setup.page_tokens;
   return {.sequences = here,
           .new_tokens = workload.input - reused,
           .cached_tokens = reused,
           .shared_tokens = has_slots ? 0 : reused,
-          .elsewhere = in_replica - here};
+          .elsewhere = static_cast<double>(ceil_div(workload.batch, deployment.parallel.data) - here)};
 }
 
 SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_tokens) {
@@ -87,8 +96,8 @@ SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_token
   return prompts;
 }
 
-Step last_step(const Deployment& deployment, const Workload& workload) {
-  const SequenceGroup prompts = prompts_of(deployment, workload);
+Step last_step(const Setup& setup, const Deployment& deployment, const Workload& workload) {
+  const SequenceGroup prompts = prompts_of(setup, deployment, workload);
   if (workload.output == 1) return {{prompts}};
   const Count drafted = deployment.speculation ? deployment.speculation->tokens : 0;
   return {{after_prompts(prompts, workload.input + workload.output - 2, 1 + drafted)}};
@@ -112,6 +121,8 @@ Paging paging_for(const Deployment& deployment) {
   });
   paging.keeps_every_token =
       deployment.flags.full_windows || (runs_llama_cpp(deployment) && slides_throughout);
+  // A rejected draft must be taken back, so an engine keeps the state after each.
+  if (deployment.speculation) paging.state_copies += deployment.speculation->tokens;
   return paging;
 }
 

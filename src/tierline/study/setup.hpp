@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
+#include "tierline/machine/topology.hpp"
 #include "tierline/study/deployment.hpp"
 
 namespace tierline {
@@ -11,8 +13,9 @@ namespace tierline {
 struct Setup {
   Plan plan;
   std::vector<Program> stages;
+  Count page_tokens = 1;
   std::optional<Program> draft;  ///< runs on the devices of the last stage
-  Bytes draft_weights;  ///< of a draft model; prediction layers are among the last stage's idle weights
+  Bytes draft_weights;           ///< beyond prediction layers, which are among the last stage's idle weights
 };
 
 Setup set_up(const Deployment& deployment);
@@ -20,14 +23,26 @@ Setup set_up(const Deployment& deployment);
 /// All that the devices of one stage run: the program that the rows of its ledgers point into.
 Program listing_of(const Setup& setup, std::size_t stage);
 
-/// The prompts that the busiest attention group of the busiest replica takes.
-SequenceGroup prompts_of(const Deployment& deployment, const Workload& workload);
+/// The largest sum of `per_stage` over the stages that share a host.
+template <class T>
+T on_fullest_host(const Deployment& deployment, const std::vector<T>& per_stage) {
+  const Count together = groups_per_host(deployment.machine, deployment.parallel.tensor);
+  std::vector<T> hosts(ceil_div<Count>(std::ssize(per_stage), together));
+  for (std::size_t stage = 0; stage < per_stage.size(); ++stage) hosts[stage / together] += per_stage[stage];
+  return std::ranges::max(hosts);
+}
+
+/// Of the busiest attention group of the busiest replica.
+Count sequences_here(const Deployment& deployment, const Workload& workload);
+
+/// Their prompts.
+SequenceGroup prompts_of(const Setup& setup, const Deployment& deployment, const Workload& workload);
 
 /// The same sequences in a step after the prompts, with `cached` tokens each.
 SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_tokens = 1);
 
 /// The step that ends a request. The last token is sampled but never fed back, so it is not cached.
-Step last_step(const Deployment& deployment, const Workload& workload);
+Step last_step(const Setup& setup, const Deployment& deployment, const Workload& workload);
 
 /// The most tokens in a step, if the user or the engine limits them.
 std::optional<Count> chunk_limit(const Deployment& deployment, const Workload& workload);

@@ -30,10 +30,11 @@ Bytes largest(const Program& program, Role role, const Step& step) {
 }  // namespace
 
 std::vector<WorkingSet> working_sets(const Deployment& deployment, const Evaluation& evaluation) {
-  const Program& program = evaluation.setup.stages[evaluation.capacity.stage];
+  const Setup& setup = evaluation.setup;
+  const Program& program = setup.stages[evaluation.capacity.stage];
   const Workload& workload = evaluation.workload;
-  const Step last = last_step(deployment, workload);
-  SequenceGroup prompts = prompts_of(deployment, workload);
+  const Step last = last_step(setup, deployment, workload);
+  SequenceGroup prompts = prompts_of(setup, deployment, workload);
   if (const auto chunk = chunk_limit(deployment, workload)) {
     prompts.new_tokens = std::min(prompts.new_tokens, *chunk);
     prompts.sequences = std::min(prompts.sequences, *chunk / prompts.new_tokens);
@@ -43,7 +44,8 @@ std::vector<WorkingSet> working_sets(const Deployment& deployment, const Evaluat
       {"largest_matrix", "a layer's largest matrix", largest(program, Role::weights, last)},
       {"layer_weights", "one layer's weights", in_one_layer(program, Role::weights, last)},
       {"sequence_kv", "one layer's cache, one sequence",
-       in_one_layer(program, Role::kv_cache, last_step(deployment, {1, workload.input, workload.output}))},
+       in_one_layer(program, Role::kv_cache,
+                    last_step(setup, deployment, {1, workload.input, workload.output}))},
       {"layer_kv", "one layer's cache, whole batch", in_one_layer(program, Role::kv_cache, last)},
       {"prefill_activation", "largest activation in prefill", largest(program, Role::activations, prefill)}};
   sets.push_back({"layer_experts", "one layer's routed experts", in_one_layer(program, Role::experts, last)});
