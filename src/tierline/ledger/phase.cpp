@@ -77,10 +77,14 @@ struct Edges {
     }
   }
 
-  [[nodiscard]] Count next_after(Count cached) const {
+  [[nodiscard]] Count next_after(Count cached, Count new_tokens) const {
     Count next = max_count;
     for (const Count full : full_windows) next = full > cached ? std::min(next, full) : next;
-    for (const Count chunk : chunks) next = std::min(next, ((cached / chunk) + 1) * chunk);
+    for (const Count chunk : chunks) {
+      const Count end = ((cached / chunk) + 1) * chunk;
+      const Count straddling = end - new_tokens + 1;
+      next = std::min(next, straddling > cached ? straddling : end);
+    }
     return next;
   }
 
@@ -114,7 +118,8 @@ Phase price_run(const Program& program, const Run& run, const Machine& machine, 
   const auto sum_of_steps = [&](Count from, Count end) {
     std::vector<Span> spans;
     for (Count first = from; first < end; first = spans.back().last + 1) {
-      const Count to_edge = ceil_div(edges.next_after(cached_at(first)) - cached_at(first), run.stride);
+      const Count to_edge =
+          ceil_div(edges.next_after(cached_at(first), run.first.new_tokens) - cached_at(first), run.stride);
       spans.push_back({first, first + std::min(to_edge, end - first) - 1});
     }
     return sum_convex(std::move(spans), [&](Count step) {

@@ -209,19 +209,21 @@ TensorId add_prediction_layers(Lowering& lowering, const Layer& layer, TensorId 
 
 }  // namespace
 
-std::vector<Program> lower_stages(const Model& model, const Plan& plan) {
+std::vector<Program> lower_stages(const Model& model, const Plan& plan, Coverage coverage) {
   const Parallelism& parallel = plan.parallel;
   require_splittable(model, parallel);
   const IdleWeights idle = idle_weights(model, plan);
+  const std::vector<Count> counts = parallel.stage_layers.empty()
+                                        ? deal_layers(layer_count(model), parallel.pipeline)
+                                        : parallel.stage_layers;
+  const Count last = parallel.pipeline - 1;
+  const Count longest =
+      last < 2 ? 0 : std::max_element(counts.begin() + 1, counts.end() - 1) - counts.begin();
   std::vector<Program> stages;
-  Count first = 0;
-  for (const Count layers : parallel.stage_layers.empty() ? deal_layers(layer_count(model), parallel.pipeline)
-                                                          : parallel.stage_layers) {
-    const Count index = std::ssize(stages);
-    stages.push_back(
-        lower_stage(model, plan, {index, first, first + layers, index + 1 == parallel.pipeline}));
+  for (Count index = 0, first = 0; index <= last; first += counts[index++]) {
+    if (coverage == Coverage::sample && index != 0 && index != longest && index != last) continue;
+    stages.push_back(lower_stage(model, plan, {index, first, first + counts[index], index == last}));
     stages.back().idle.unlisted = idle.unlisted;
-    first += layers;
   }
   stages.front().idle.vision = idle.vision;
   stages.back().idle.prediction = idle.prediction;

@@ -1,13 +1,18 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "tierline/lower/plan.hpp"
 
 namespace tierline {
 
+/// A sample is the two ends of a pipeline and its longest inner stage. If they do not fit, the whole does
+/// not.
+enum class Coverage : std::uint8_t { all, sample };
+
 /// A Program for each pipeline stage: from token ids on the host to the next token ids on the host.
-std::vector<Program> lower_stages(const Model& model, const Plan& plan);
+std::vector<Program> lower_stages(const Model& model, const Plan& plan, Coverage coverage = Coverage::all);
 
 /// The whole model as one stage.
 Program lower(const Model& model, Plan plan);

@@ -148,14 +148,18 @@ Report fit_report(const FitQuestion& question) {
   const FitAnswer& answer = *std::ranges::find(question.answers, question.focus, &FitAnswer::goal);
   const Deployment& shown = answer.found ? answer.found->deployment : question.deployment;
   const Evaluation evaluation = evaluate(shown);
-  const Prose nothing{.path = "verdict",
-                      .style = Prose::Style::verdict,
-                      .sentences = {fmt::format("No {} makes it fit: {}.",
-                                                answer.goal == Goal::devices
-                                                    ? "number of devices"
-                                                    : fmt::format("choice of {}", name_of(answer.goal)),
-                                                why_not(shown, answer.goal)),
-                                    "`tierline explain` with the same flags ranks what would help."}};
+  const Prose nothing{
+      .path = "verdict",
+      .style = Prose::Style::verdict,
+      .sentences = {
+          fmt::format("No {} makes it fit: {}.",
+                      answer.goal == Goal::devices ? "number of devices"
+                                                   : fmt::format("choice of {}", name_of(answer.goal)),
+                      why_not(shown, answer.goal)),
+          answer.ideal && evaluation.capacity.memory_fraction
+              ? fmt::format("Without the engine's reserves it would be {}: try another --memory-fraction.",
+                            display(answer.ideal->value))
+              : "`tierline explain` with the same flags ranks what would help."}};
   Table summary = field_table("", "", Audience::programs);
   add_field(summary, "find", "", name_value(question.focus));
   add_field(summary, "fits", "", answer.found.has_value());

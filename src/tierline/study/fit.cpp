@@ -20,7 +20,13 @@ constexpr Count most_ranks = 256;
 Count in_replica(const Parallelism& split) { return split.tensor * split.pipeline; }
 
 bool has_room(const Deployment& deployment, View view) {
-  return fits(capacity_for(set_up(deployment), deployment, deployment.workload, view));
+  const auto capacity = [&](Coverage coverage) {
+    return capacity_for(set_up(deployment, coverage), deployment, deployment.workload, view);
+  };
+  constexpr Count many_stages = 6;
+  if (deployment.parallel.pipeline >= many_stages && spare(capacity(Coverage::sample)).value < 0)
+    return false;
+  return fits(capacity(Coverage::all));
 }
 
 std::optional<Fit> fit_context(Deployment deployment, View view) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tierline/core/error.hpp"
-#include "tierline/lower/lower.hpp"
 #include "tierline/lower/sharding.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/program/residency.hpp"
@@ -50,9 +49,9 @@ Count host_sharers(const Deployment& deployment) {
 
 }  // namespace
 
-Setup set_up(const Deployment& deployment) {
+Setup set_up(const Deployment& deployment, Coverage coverage) {
   Setup setup{.plan = plan_for(deployment)};
-  setup.stages = lower_stages(deployment.model, setup.plan);
+  setup.stages = lower_stages(deployment.model, setup.plan, coverage);
   CacheShape caches;
   for (Program& stage : setup.stages) {
     stage.host.sharers = host_sharers(deployment);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "tierline/lower/lower.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/study/deployment.hpp"
 
@@ -18,7 +19,7 @@ struct Setup {
   Bytes draft_weights;           ///< beyond prediction layers, which are among the last stage's idle weights
 };
 
-Setup set_up(const Deployment& deployment);
+Setup set_up(const Deployment& deployment, Coverage coverage = Coverage::all);
 
 /// All that the devices of one stage run: the program that the rows of its ledgers point into.
 Program listing_of(const Setup& setup, std::size_t stage);

@@ -8,7 +8,7 @@
 namespace tierline {
 namespace {
 
-// Far enough for any real deployment. The search goes further if the user's own value does.
+// Far enough for any real deployment. Batch and context go further if the user's own values do.
 constexpr Count searched_batch = Count{1} << 16U;
 constexpr Count searched_tokens = Count{1} << 20U;
 
@@ -41,6 +41,7 @@ struct Sweep {
 
   [[nodiscard]] Count last() const {
     const Workload& given = deployment.workload;
+    if (dimension == Dimension::input) return searched_tokens;  // a long prefill in chunks is slow to price
     return dimension == Dimension::batch ? std::max(searched_batch, given.batch)
                                          : std::max(searched_tokens, given.input + given.output);
   }
