@@ -144,6 +144,17 @@ Model load_preset(std::string_view name) {
   return load_lone_config(as_document(embedded_presets()[require_name(name, preset_names(), "preset")]));
 }
 
+std::vector<Model> presets_with_vocabulary(Count tokens) {
+  std::vector<Model> models;
+  for (const EmbeddedFile& file : embedded_presets()) {
+    // A look at the text spares reading most of them.
+    if (file.text.find(std::to_string(tokens)) == std::string_view::npos) continue;
+    Model model = load_preset(file.name);
+    if (model.vocabulary == tokens) models.push_back(std::move(model));
+  }
+  return models;
+}
+
 std::optional<std::string_view> find_preset(std::string_view reference) {
   const auto presets = preset_names();
   const auto index = find_name(reference, presets);

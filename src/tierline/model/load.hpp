@@ -17,6 +17,9 @@ Model load_preset(std::string_view name);
 
 std::vector<std::string_view> preset_names();
 
+/// Those with so many tokens, under their own names.
+std::vector<Model> presets_with_vocabulary(Count tokens);
+
 /// The preset that load_model() takes `reference` for, if any.
 std::optional<std::string_view> find_preset(std::string_view reference);
 

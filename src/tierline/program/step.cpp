@@ -11,7 +11,6 @@ double per_sequence(const Extent& extent, const SequenceGroup& group) {
   const auto context =
       static_cast<double>(visible_cache(group, extent.window, extent.reach) + group.new_tokens);
   switch (extent.axis) {
-    case Axis::tokens: return static_cast<double>(std::min(group.new_tokens, extent.window));
     case Axis::outputs: return static_cast<double>(group.outputs);
     case Axis::context: return context;
     case Axis::retained:
@@ -21,7 +20,8 @@ double per_sequence(const Extent& extent, const SequenceGroup& group) {
     case Axis::resumed: return group.cached_tokens > 0 ? 1 : 0;
     case Axis::pooled:
     case Axis::routed: return static_cast<double>(group.new_tokens);
-    case Axis::fixed: break;
+    case Axis::fixed:
+    case Axis::tokens: break;
   }
   return 0;
 }
@@ -45,9 +45,7 @@ SequenceGroup part_of(SequenceGroup group, Count sequences, Count tokens, Count 
   return group;
 }
 
-double evaluate(const Extent& extent, const Step& step) {
-  const auto factor = static_cast<double>(extent.factor);
-  if (extent.axis == Axis::fixed) return factor;
+double sum_over_sequences(const Extent& extent, const Step& step) {
   double total = 0;
   for (const SequenceGroup& group : step.groups) {
     const double each = per_sequence(extent, group);
@@ -56,7 +54,7 @@ double evaluate(const Extent& extent, const Step& step) {
     if (group.shared_tokens > 0)
       total -= static_cast<double>(group.sequences - 1) * shared_entries(extent, group, each);
   }
-  return factor * (extent.axis == Axis::routed ? busiest_rows(extent.bank, total) : total);
+  return extent.axis == Axis::routed ? busiest_rows(extent.bank, total) : total;
 }
 
 Count visible_cache(const SequenceGroup& group, Count window, Reach reach) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -73,8 +74,21 @@ inline constexpr Extent per_token{.axis = Axis::tokens};
 inline constexpr Extent per_output{.axis = Axis::outputs};
 inline constexpr Extent per_pooled_token{.axis = Axis::pooled};
 
-/// A double, because scores can pass 2^63 and routed rows are a mean. Shared cache entries count once.
-double evaluate(const Extent& extent, const Step& step);
+/// The value of an axis other than `fixed` and `tokens`. Shared cache entries count once.
+double sum_over_sequences(const Extent& extent, const Step& step);
+
+/// A double, because scores can pass 2^63 and routed rows are a mean. Pricing asks this of every operand, so
+/// the two commonest axes are worked out in place.
+inline double evaluate(const Extent& extent, const Step& step) {
+  const auto factor = static_cast<double>(extent.factor);
+  if (extent.axis == Axis::fixed) return factor;
+  if (extent.axis != Axis::tokens) return factor * sum_over_sequences(extent, step);
+  double tokens = 0;
+  for (const SequenceGroup& group : step.groups)
+    tokens +=
+        static_cast<double>(group.sequences) * static_cast<double>(std::min(group.new_tokens, extent.window));
+  return factor * tokens;
+}
 
 /// Earlier tokens that the first new token of `group` sees.
 Count visible_cache(const SequenceGroup& group, Count window, Reach reach);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -10,7 +11,7 @@ namespace tierline {
 namespace {
 
 /// A draft model is worth trying if it is this many times narrower and shallower, taken together.
-constexpr Count least_draft_ratio = 8;
+constexpr double least_draft_ratio = 8;
 
 Count kernels_in(const Setup& setup) {
   Count kernels = 0;
@@ -48,15 +49,15 @@ void try_batch(Adviser& adviser) {
 }
 
 /// The smallest preset of the same family and vocabulary, if it is much smaller than `model`.
-std::optional<std::string_view> draft_preset(const Model& model) {
-  const auto size_of = [](const Model& one) { return layer_count(one) * one.hidden * one.hidden; };
-  std::optional<std::string_view> best;
-  Count smallest = size_of(model) / least_draft_ratio;
-  for (const std::string_view name : preset_names()) {
-    const Model preset = load_preset(name);
-    if (preset.family != model.family || preset.vocabulary != model.vocabulary || size_of(preset) > smallest)
-      continue;
-    best = name;
+std::optional<std::string> draft_preset(const Model& model) {
+  const auto size_of = [](const Model& one) {
+    return static_cast<double>(layer_count(one)) * std::pow(static_cast<double>(one.hidden), 2);
+  };
+  std::optional<std::string> best;
+  double smallest = size_of(model) / least_draft_ratio;
+  for (const Model& preset : presets_with_vocabulary(model.vocabulary)) {
+    if (preset.family != model.family || size_of(preset) > smallest) continue;
+    best = preset.name;
     smallest = size_of(preset);
   }
   return best;
@@ -65,7 +66,7 @@ std::optional<std::string_view> draft_preset(const Model& model) {
 void try_speculation(Adviser& adviser) {
   if (adviser.base.speculation || adviser.focus == PhaseKind::prefill || adviser.base.workload.output == 1)
     return;
-  std::string_view draft = "head";
+  std::string draft = "head";
   if (!adviser.base.model.prediction)
     draft = runs_llama_cpp(adviser.base) ? "ngram" : draft_preset(adviser.base.model).value_or("ngram");
   const Speculation speculation = speculation_with(draft, load_preset);
