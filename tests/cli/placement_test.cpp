@@ -162,6 +162,13 @@ TEST(PlacementAdvice, OffersEachTechniqueAndKeepsItsPromise) {
   }
 }
 
+TEST(PlacementFlags, WithNoLayerOnTheDeviceTheHostDoesAllOfDecode) {
+  const Json decode =
+      ask_json("explain qwen3-8b --device rtx-4090 --weights q4_k_m --gpu-layers 0")["decode"];
+  EXPECT_EQ(decode["limit"], "host");
+  EXPECT_EQ(decode["bytes"]["memory"], 0);
+}
+
 TEST(PlacementFlags, HeadroomItemsAddUpToTheTotal) {
   const Json result = ask_json(
       "explain gemma-3-27b --device h100-sxm --tp 2 --pp 4 --dp 3 --batch 50 --engine vllm --burst 20% "

@@ -220,7 +220,9 @@ Table resource_table(const PhaseView& view, Audience audience) {
 }
 
 void add_breakdowns(Report& report, const PhaseView& view, const Breakdown& breakdown, Audience audience) {
-  if (view.phase.totals.scheduled[breakdown.boundary].value == 0) {
+  // Main memory is the default, and lies idle where the CPU computes everything.
+  const bool was_asked = audience == Audience::all && breakdown.boundary != Resource::memory;
+  if (was_asked && view.phase.totals.scheduled[breakdown.boundary].value == 0) {
     throw InputError(fmt::format("--tier {}: no bytes cross it here", name_of(breakdown.boundary)),
                      "choose a tier from the table of floors by resource");
   }
