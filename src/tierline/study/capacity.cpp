@@ -45,16 +45,16 @@ std::optional<Count> ideal_pool_tokens(const Capacity& capacity, const Step& las
   return narrow(WideCount{std::max<Count>((spare(capacity) + cache).value, 0)} * tokens / cache.value);
 }
 
-/// The last value of `field` at which the deployment fits, unless it fits all the way to `most`.
+/// The last value of `field` at which the deployment fits, unless it fits all the way to `last`.
 std::optional<Count> last_fitting(const Setup& setup, const Deployment& deployment, View view,
-                                  Count Workload::* field, Count least, Count most) {
+                                  Count Workload::* field, Count first, Count last) {
   Workload workload = deployment.workload;
-  const auto too_large = first_where(least, most, [&](Count value) {
+  const auto too_large = first_where(first, last, [&](Count value) {
     workload.*field = value;
     return !fits(capacity_for(setup, deployment, workload, view));
   });
   if (!too_large) return std::nullopt;
-  return *too_large == least ? 0 : *too_large - 1;
+  return *too_large == first ? 0 : *too_large - 1;
 }
 
 }  // namespace

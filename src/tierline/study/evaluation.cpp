@@ -45,6 +45,7 @@ struct StagePricing {
 
   [[nodiscard]] std::vector<Phase> prefill() const {
     std::vector<Phase> phases;
+    phases.reserve(setup.stages.size());
     for (const Program& stage : setup.stages) phases.push_back(prefill_of(stage, prompts));
     if (setup.draft) phases.back() = with_draft(phases.back(), prefill_of(*setup.draft, drafted_prompts()));
     return phases;
@@ -56,6 +57,7 @@ struct StagePricing {
     const Count drafted = speculation ? speculation->tokens : 0;
     const double yield = speculation ? tokens_per_round(*speculation) : 1;
     std::vector<Phase> phases;
+    phases.reserve(setup.stages.size());
     for (const Program& stage : setup.stages)
       phases.push_back(decode_of(stage, prompts, 1 + drafted, {.over = yield}));
     if (setup.draft)

@@ -62,8 +62,8 @@ Setup set_up(const Deployment& deployment, Coverage coverage) {
   if (speculation) add_draft(setup, deployment, *speculation);
 
   // An engine loads prediction layers only to draft with them, and llama.cpp keeps vision in another file.
-  if (deployment.engine && !(speculation && speculation->drafter == Speculation::Drafter::head))
-    setup.stages.back().idle.prediction = {};
+  const bool runs_head = speculation && speculation->drafter == Speculation::Drafter::head;
+  if (deployment.engine && !runs_head) setup.stages.back().idle.prediction = {};
   if (runs_llama_cpp(deployment)) setup.stages.front().idle.vision = {};
   return setup;
 }
