@@ -196,7 +196,6 @@ TEST(ReadLaunch, NotesWhatChangesTheAnswerAndIsNotModelled) {
            {"llama-server -ngl 99 -ctk q8_0", "counted as f16"},
            {"llama-server -ngl 99 -np 4 -c 0", "model's own context"},
            {"llama-server -ngl 99 -np 4 -c 8192 -kvu", "may take all 8,192 tokens"},
-
        }) {
     EXPECT_THAT(notes_on(line), ElementsAre(HasSubstr(note))) << line;
   }

@@ -99,9 +99,6 @@ std::string_view image_program(const std::string& image, WordSpan& arguments) {
   return is_listed(first, "--server -s") ? "llama-server" : "llama-cli";
 }
 
-/// Holds a container's image among its variables. No real variable has a space in its name.
-constexpr const char* image_variable = "container image";
-
 /// The version in a tag such as "v0.8.5-cu121" or "server-cuda-b9222", if the image is the engine's own.
 std::string version_in(const std::string& image, EngineKind engine) {
   const std::size_t colon = image.rfind(':');
@@ -113,9 +110,10 @@ std::string version_in(const std::string& image, EngineKind engine) {
   return "";
 }
 
-/// The command that runs inside `docker run WORDS`, whose variables replace those of the host.
-ShellCommand container_command(WordSpan words, ShellVariables& variables) {
+/// The command that runs inside `docker run WORDS`, whose variables replace those of the host. Sets `image`.
+ShellCommand container_command(WordSpan words, ShellVariables& variables, std::string& image) {
   const ShellVariables host = std::exchange(variables, {});
+  image.clear();
   ShellCommand command;
   while (!words.empty() && words[0].text.starts_with('-')) {
     ShellWord value = words[0];
@@ -138,10 +136,10 @@ ShellCommand container_command(WordSpan words, ShellVariables& variables) {
     }
   }
   if (words.empty()) return command;
-  variables[image_variable] = words[0];
+  image = words[0].text;
   WordSpan arguments = words.subspan(1);
   if (command.empty()) {
-    for (const std::string_view word : split(image_program(words[0].text, arguments), ' ')) {
+    for (const std::string_view word : split(image_program(image, arguments), ' ')) {
       if (!word.empty()) command.push_back({.text = std::string(word)});
     }
   }
@@ -158,7 +156,7 @@ WordSpan after_prompt(WordSpan words) {
 
 /// The engine that `words` start. A command that runs inside them, in a container or a shell, joins
 /// `pending`.
-std::optional<EngineCall> search_command(WordSpan words, ShellVariables& variables,
+std::optional<EngineCall> search_command(WordSpan words, ShellVariables& variables, std::string& image,
                                          std::deque<ShellCommand>& pending) {
   words = after_prompt(words);
   for (std::string starter; !words.empty(); words = words.subspan(1)) {
@@ -166,7 +164,7 @@ std::optional<EngineCall> search_command(WordSpan words, ShellVariables& variabl
     if (auto call = match_program(words)) return call;
     const std::string name = program_name(words[0]);
     if (name == "run" && is_listed(starter, "docker podman nerdctl")) {
-      pending.push_front(container_command(words.subspan(1), variables));
+      pending.push_front(container_command(words.subspan(1), variables, image));
       break;
     }
     if (is_listed(starter, "sh bash zsh") && name.starts_with('-') && name.ends_with('c') &&
@@ -190,15 +188,15 @@ EngineCall find_engine_call(std::string_view text) {
   const auto commands = split_commands(text);
   std::deque<ShellCommand> pending(commands.begin(), commands.end());
   ShellVariables variables;
+  std::string image;
   std::optional<EngineCall> found;
   while (!pending.empty()) {
     const ShellCommand command = std::move(pending.front());
     pending.pop_front();
-    std::optional<EngineCall> call = search_command(command, variables, pending);
+    std::optional<EngineCall> call = search_command(command, variables, image, pending);
     if (!call) continue;
     if (found) throw InputError("the command line starts more than one engine", "give one command at a time");
-    if (const auto image = variables.extract(image_variable))
-      call->version = version_in(image.mapped().text, call->engine);
+    call->version = version_in(image, call->engine);
     call->variables = variables;
     found = std::move(call);
   }

@@ -91,10 +91,7 @@ void read_llama_model(FlagReader& flags, Launch& launch) {
   }
 }
 
-/// Returns whether the line gives their number.
-bool read_llama_slots(FlagReader& flags, Launch& launch) {
-  launch.max_sequences = flags.count("--parallel", 1, limits::sequences, "-1");
-  const bool is_given = launch.max_sequences.has_value();
+void read_llama_context(FlagReader& flags, Launch& launch) {
   const Count slots = launch.max_sequences.value_or(1);
   const bool is_unified = flags.is_on("--kv-unified").value_or(false);
   const auto total = flags.count("--ctx-size", slots, max_count, "0");
@@ -105,7 +102,7 @@ bool read_llama_slots(FlagReader& flags, Launch& launch) {
                       "--max-context to count each slot's part.",
                       slots));
     }
-    return is_given;
+    return;
   }
   // Whichever way slots share a cache, these two multiply to its size.
   if (is_unified && slots > 1) {
@@ -116,7 +113,6 @@ bool read_llama_slots(FlagReader& flags, Launch& launch) {
   }
   launch.max_context = within("--ctx-size", [&] { return require_range(*total / slots, 1, limits::tokens); });
   launch.max_sequences = slots;
-  return is_given;
 }
 
 std::optional<Count> read_llama_micro_batch(FlagReader& flags) {
@@ -181,7 +177,9 @@ ReadLaunch read_llama_cpp_call(const EngineCall& call) {
   refuse_settings_file(flags, "--models-preset");
   Launch launch{.engine = EngineKind::llama_cpp};
   read_llama_model(flags, launch);
-  const bool has_slots = read_llama_slots(flags, launch);
+  launch.max_sequences = flags.count("--parallel", 1, limits::sequences, "-1");
+  const bool has_slots = launch.max_sequences.has_value();
+  read_llama_context(flags, launch);
   launch.chunk_tokens = read_llama_micro_batch(flags);
   launch.kv = read_llama_cache_type(flags);
   launch.full_windows = flags.is_on("--swa-full").value_or(false);

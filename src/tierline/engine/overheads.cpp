@@ -66,7 +66,7 @@ double default_fraction(const EngineProfile& profile, const Machine& machine, co
   const Bytes reserve = rule.fixed +
                         (rule.per_token * std::max<Count>(chunk_tokens * parallel.attention_data, 2048)) +
                         ((rule.per_graph + (rule.per_graph_and_group * groups)) * graphs) +
-                        (rule.per_rank * (parallel.tensor * parallel.pipeline));
+                        (rule.per_rank * replica_devices(parallel));
   const Bytes kept = std::max(reserve, defaults.least_reserve) + (speculates ? rule.speculation : Bytes{});
   return std::max(std::round(1000 * (1 - (kept / memory_capacity(machine)))) / 1000, 0.0);
 }

@@ -18,9 +18,8 @@ struct Parallelism {
   std::vector<Count> stage_layers;  ///< if empty, as even as they can be
 };
 
-inline Count device_count(const Parallelism& parallel) {
-  return parallel.tensor * parallel.pipeline * parallel.data;
-}
+inline Count replica_devices(const Parallelism& parallel) { return parallel.tensor * parallel.pipeline; }
+inline Count device_count(const Parallelism& parallel) { return replica_devices(parallel) * parallel.data; }
 /// The ranks that split all but the routed experts.
 inline Count attention_ranks(const Parallelism& parallel) {
   return parallel.tensor / parallel.attention_data;
@@ -39,6 +38,9 @@ struct Streamed {
 
 inline bool streams_weights(const Streamed& streamed) {
   return streamed.weight_share > 0 || streamed.weight_bytes.value > 0;
+}
+inline bool streams_anything(const Streamed& streamed) {
+  return streams_weights(streamed) || streamed.kv_share > 0;
 }
 
 /// What the host keeps and computes, as in llama.cpp. The embedding table always is.

@@ -109,7 +109,7 @@ std::string offer(std::string_view flag, const std::vector<Count>& values) {
 
 /// The same number of devices, with as many of them as can be in each stage.
 std::string same_devices(const Model& model, const Parallelism& parallel, const std::vector<Count>& degrees) {
-  const Count devices = parallel.tensor * parallel.pipeline;
+  const Count devices = replica_devices(parallel);
   const auto found = std::ranges::find_if(degrees.rbegin(), degrees.rend(),
                                           [&](Count ranks) { return devices % ranks == 0; });
   if (found == degrees.rend() || devices / *found > layer_count(model)) return "";

@@ -41,6 +41,11 @@ Count hosts_for(const Machine& machine, Count ranks, Count groups) {
                            : groups * (ranks / largest_divisor(ranks, per_host));
 }
 
+bool fills_hosts_unevenly(const Machine& machine, Count ranks, Count groups) {
+  const Count hosts = hosts_for(machine, ranks, groups);
+  return hosts < groups && groups % hosts != 0;
+}
+
 Fabric fabric_of(const Machine& machine) {
   return machine.topology.fabric.value_or(machine.topology.pair_bandwidth ? Fabric::mesh : Fabric::switched);
 }

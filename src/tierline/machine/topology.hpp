@@ -25,6 +25,8 @@ Resource link_after(const Machine& machine, Count ranks, Count group);
 /// The groups that one host takes; one if a group needs a host or more.
 Count groups_per_host(const Machine& machine, Count ranks);
 Count hosts_for(const Machine& machine, Count ranks, Count groups);
+/// Whether hosts share groups, and cannot all take the same number.
+bool fills_hosts_unevenly(const Machine& machine, Count ranks, Count groups);
 
 Fabric fabric_of(const Machine& machine);
 /// The fabric, or "pcie" if there is no scale-up link.

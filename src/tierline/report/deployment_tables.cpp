@@ -196,7 +196,7 @@ void add_capacity(Report& report, const Deployment& deployment, const Capacity& 
 Table headroom_table(const Deployment& deployment, const Capacity& capacity, const Growth& growth) {
   const Reserves& kept = capacity.reserves;
   const bool is_plain = sum_of(kept) + growth.burst + growth.failed_hosts == Bytes{} &&
-                        deployment.parallel.tensor * deployment.parallel.pipeline == 1;
+                        replica_devices(deployment.parallel) == 1;
   Table table{.path = "headroom",
               .title = "Headroom: from an even share to the peak",
               .nesting = Nesting::by_row,

@@ -63,7 +63,7 @@ void try_tensor_degrees(Adviser& adviser) {
 /// The same devices, with stages where tensor parallelism is slow, or the other way round.
 void try_stages(Adviser& adviser) {
   const Parallelism& now = adviser.base.parallel;
-  const Count devices = now.tensor * now.pipeline;
+  const Count devices = replica_devices(now);
   const bool is_slow = outermost_link(lay_out_ranks(adviser.base.machine, now.tensor)) != Resource::link;
   for (const Count stages : {is_slow ? 2 * now.pipeline : 0, now.pipeline > 1 ? Count{1} : 0}) {
     if (stages == 0) continue;

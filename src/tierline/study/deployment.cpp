@@ -52,7 +52,7 @@ void validate(const Deployment& deployment) {
   validate_engine(deployment);
   refuse_if(
       !runs_llama_cpp(deployment) && has_unified_memory(deployment.machine) &&
-          (streams_weights(deployment.streamed) || deployment.streamed.kv_share > 0),
+          streams_anything(deployment.streamed),
       fmt::format("{} shares one memory with its host, so there is nowhere to offload to",
                   deployment.machine.name),
       "leave out --offload-weights and --offload-kv; if it has a host link, --set host_link.bandwidth=RATE");
@@ -94,9 +94,9 @@ Count offloadable_layers(const Model& model) {
 Count host_count(const Deployment& deployment) {
   const Parallelism& parallel = deployment.parallel;
   const Machine& machine = deployment.machine;
-  const Count replica = parallel.tensor * parallel.pipeline;
   const Count for_one = hosts_for(machine, parallel.tensor, parallel.pipeline);
-  return for_one == 1 ? hosts_for(machine, replica, parallel.data) : for_one * parallel.data;
+  return for_one == 1 ? hosts_for(machine, replica_devices(parallel), parallel.data)
+                      : for_one * parallel.data;
 }
 
 Speculation speculation_with(std::string_view draft, Model (*load)(std::string_view)) {

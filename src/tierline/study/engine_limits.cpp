@@ -43,7 +43,7 @@ std::optional<InputError> objection_to_split(const Deployment& deployment, const
   if (!deployment.engine) return std::nullopt;
   const EngineProfile& engine = *deployment.engine;
   const EngineLimits& limits = engine.limits;
-  const Count devices = parallel.tensor * parallel.pipeline;
+  const Count devices = replica_devices(parallel);
   if (!limits.has_ranks && parallel.tensor > 1) {
     return InputError(
         fmt::format("--tp {}: {} is priced with its layer split only", parallel.tensor, engine.title),
@@ -59,8 +59,9 @@ std::optional<InputError> objection_to_split(const Deployment& deployment, const
   if (!limits.has_stages) return object("has no stages in this release", "use --tp, or a later release");
   if (!limits.drafts_in_stages && deployment.speculation)
     return object("cannot draft in stages", "use --tp, or no --draft");
-  const Count hosts = hosts_for(deployment.machine, parallel.tensor, parallel.pipeline);
-  if (limits.needs_even_hosts && hosts < parallel.pipeline && parallel.pipeline % hosts != 0) {
+  if (limits.needs_even_hosts &&
+      fills_hosts_unevenly(deployment.machine, parallel.tensor, parallel.pipeline)) {
+    const Count hosts = hosts_for(deployment.machine, parallel.tensor, parallel.pipeline);
     return object(fmt::format("cannot deal them evenly to {} hosts", hosts),
                   fmt::format("use --pp {}", ceil_div(parallel.pipeline, hosts) * hosts));
   }

@@ -17,8 +17,6 @@ namespace {
 
 constexpr Count most_ranks = 256;
 
-Count in_replica(const Parallelism& split) { return split.tensor * split.pipeline; }
-
 bool has_room(const Deployment& deployment, View view) {
   const auto capacity = [&](Coverage coverage) {
     return capacity_for(set_up(deployment, coverage), deployment, deployment.workload, view);
@@ -116,7 +114,7 @@ struct DeviceSearch {
   [[nodiscard]] std::optional<Parallelism> split_over(Count devices) const {
     for (const Parallelism& split : splits) {
       const std::vector<Parallelism> stagings = stagings_of(split, devices);
-      if (!stagings.empty() && in_replica(stagings.back()) == devices &&
+      if (!stagings.empty() && replica_devices(stagings.back()) == devices &&
           has_room(with(stagings.back()), view))
         return stagings.back();
     }
@@ -128,14 +126,15 @@ std::optional<Fit> fit_devices(const Deployment& deployment, View view) {
   const DeviceSearch search{deployment, view};
   std::optional<Parallelism> found;
   for (const Parallelism& split : search.splits) {
-    if (auto fewer = search.few_stages(split, found ? in_replica(*found) - 1 : limits::devices))
+    if (auto fewer = search.few_stages(split, found ? replica_devices(*found) - 1 : limits::devices))
       found = std::move(fewer);
   }
   if (!found || device_count(*found) > limits::devices) return std::nullopt;
   // Where layers differ, a stage more can deal them worse.
   Parallelism best = *found;
-  while (const auto fewer = search.split_over(in_replica(best) - 1)) best = *fewer;
-  return Fit{device_count(best), in_replica(best) == 1 ? Bound::nothing : Bound::memory, search.with(best)};
+  while (const auto fewer = search.split_over(replica_devices(best) - 1)) best = *fewer;
+  return Fit{device_count(best), replica_devices(best) == 1 ? Bound::nothing : Bound::memory,
+             search.with(best)};
 }
 
 /// The fewest of `most` steps of offload, each applied by `apply`, that make the deployment fit.

@@ -25,7 +25,7 @@ Growth growth_for(const Setup& setup, const Deployment& deployment, const Capaci
   unsplit.parallel = {.data = deployment.parallel.data};
   const Setup whole = set_up(unsplit);
   const Bytes replica = stored_on(whole, 0, unsplit, admitted) + kept_by_host(whole, unsplit);
-  const Bytes even_share{replica.value / (deployment.parallel.tensor * deployment.parallel.pipeline)};
+  const Bytes even_share{replica.value / replica_devices(deployment.parallel)};
 
   const auto here = [&](const Workload& workload) {
     return stored_on(setup, capacity.stage, deployment, workload);

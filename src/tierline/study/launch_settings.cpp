@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
 #include "tierline/program/residency.hpp"
 #include "tierline/study/engine_capacity.hpp"
 
@@ -38,9 +39,8 @@ Launch launch_for(const Deployment& deployment, const Evaluation& evaluation) {
 
   if (deployment.kv) launch.kv = storage.kv.name;
   // An engine's own launcher gives every host the same number of whole stages.
-  const Count hosts = ceil_div(launch.hosts, parallel.data);
-  launch.uses_ray =
-      !engine.limits.joins_hosts || (hosts < parallel.pipeline && parallel.pipeline % hosts != 0);
+  launch.uses_ray = !engine.limits.joins_hosts ||
+                    fills_hosts_unevenly(deployment.machine, parallel.tensor, parallel.pipeline);
   // Left alone, SGLang runs few sequences when it drafts, and vLLM wants recurrent state for very many.
   const bool needs_own_limit = evaluation.capacity.held.state.value > 0 ||
                                (deployment.speculation && engine.kind == EngineKind::sglang);

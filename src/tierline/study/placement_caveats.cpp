@@ -47,9 +47,7 @@ void note_host_work(Caveats& caveats, const Deployment& deployment, const Plan& 
 
 void note_streaming(Caveats& caveats, const Deployment& deployment, const Program& program) {
   const Streamed& streamed = deployment.streamed;
-  if (runs_llama_cpp(deployment) || (!streams_weights(streamed) && streamed.kv_share == 0)) {
-    return;
-  }
+  if (runs_llama_cpp(deployment) || !streams_anything(streamed)) return;
   caveats.assumptions.push_back(fmt::format(
       "What is offloaded is read from {} memory in every step that uses it, {}.{}",
       streamed.pinned ? "pinned" : "pageable",

@@ -42,8 +42,7 @@ void add_draft(Setup& setup, const Deployment& deployment, const Speculation& sp
 Count host_sharers(const Deployment& deployment) {
   const Parallelism& parallel = deployment.parallel;
   const Machine& machine = deployment.machine;
-  const Count replicas =
-      std::min(parallel.data, groups_per_host(machine, parallel.tensor * parallel.pipeline));
+  const Count replicas = std::min(parallel.data, groups_per_host(machine, replica_devices(parallel)));
   return replicas * parallel.tensor / hosts_for(machine, parallel.tensor, 1);
 }
 
@@ -52,9 +51,10 @@ Count host_sharers(const Deployment& deployment) {
 Setup set_up(const Deployment& deployment, Coverage coverage) {
   Setup setup{.plan = plan_for(deployment)};
   setup.stages = lower_stages(deployment.model, setup.plan, coverage);
+  const Count sharers = host_sharers(deployment);
   CacheShape caches;
   for (Program& stage : setup.stages) {
-    stage.host.sharers = host_sharers(deployment);
+    stage.host.sharers = sharers;
     add_caches(caches, stage);
   }
   setup.page_tokens = tokens_per_page(caches, paging_for(deployment));
