@@ -8,12 +8,14 @@ ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 -
 .NOTPARALLEL:
 
 all: configure
-	cmake --build $(BUILD) --parallel $(JOBS) --target tierline
+	cmake --build $(BUILD) --parallel $(JOBS) --target programs
 
 run: all
 	$(BUILD)/tierline $(ARGS)
 
-test: configure
+test:
+	@scripts/install-packages mpi
+	$(MAKE) configure
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
 
@@ -22,19 +24,22 @@ bench: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target tierline tierline-bench
 	$(BUILD)/tierline-bench --benchmark_repetitions=9 --benchmark_report_aggregates_only=true
 	bench/explain-beside-peer $(BUILD)
+	bench/probe-beside-likwid $(BUILD)
 
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=ON \
-	  -DCMAKE_UNITY_BUILD=ON -DTIERLINE_BENCHMARKS=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
+	  -DCMAKE_UNITY_BUILD=ON -DTIERLINE_BENCHMARKS=OFF -DTIERLINE_CUDA=OFF \
+	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1"
 
 lint:
 	@scripts/install-packages lint
+	@scripts/install-packages mpi
 	$(MAKE) configure BUILD=$(BUILD)-lint CMAKE_FLAGS="$(CMAKE_FLAGS) -DCMAKE_UNITY_BUILD=ON"
 	scripts/lint $(BUILD)-lint $(JOBS)
 
 format:
 	@scripts/install-packages lint
-	find src tests bench -name '*.[ch]pp' -exec clang-format-19 -i {} +
+	find src tests bench -regex '.*\.\([ch]pp\|cuh?\|h\)' -exec clang-format-19 -i {} +
 
 configure:
 	@scripts/install-packages build

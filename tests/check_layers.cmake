@@ -1,15 +1,15 @@
 # Fails if a module under ROOT includes one that is declared after it.
 cmake_minimum_required(VERSION 3.22)
 
-file(STRINGS "${ROOT}/CMakeLists.txt" declarations REGEX "^tierline_module\\(")
+file(STRINGS "${ROOT}/CMakeLists.txt" declarations REGEX "^ *tierline_module\\(")
 if(NOT declarations)
   message(FATAL_ERROR "no modules found in ${ROOT}/CMakeLists.txt")
 endif()
 set(allowed "")
 foreach(declaration IN LISTS declarations)
-  string(REGEX REPLACE "^tierline_module\\(([a-z]+).*" "\\1" module "${declaration}")
+  string(REGEX REPLACE "^ *tierline_module\\(([a-z]+).*" "\\1" module "${declaration}")
   list(APPEND allowed ${module})
-  file(GLOB sources "${ROOT}/${module}/*")
+  file(GLOB_RECURSE sources "${ROOT}/${module}/*")
   foreach(source IN LISTS sources)
     file(STRINGS "${source}" includes REGEX "^#include \"tierline/")
     foreach(include IN LISTS includes)

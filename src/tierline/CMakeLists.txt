@@ -1,6 +1,7 @@
 # A module may include only the modules above it; tests/check_layers.cmake reads the order from here.
 tierline_module(core USES fmt::fmt)
-tierline_module(io USES tierline_core nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PRIVATELY OpenSSL::Crypto)
+tierline_module(io USES tierline_core nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS}
+  PRIVATELY OpenSSL::Crypto)
 tierline_module(machine USES tierline_io)
 tierline_module(model USES tierline_io)
 tierline_module(program USES tierline_machine)
@@ -8,15 +9,22 @@ tierline_module(lower USES tierline_model tierline_program)
 tierline_module(ledger USES tierline_program)
 tierline_module(engine USES tierline_lower)
 tierline_module(study USES tierline_lower tierline_ledger tierline_engine)
-tierline_module(report USES tierline_study)
-tierline_module(cli USES tierline_report PRIVATELY CLI11::CLI11)
+tierline_module(measure USES tierline_options)
+tierline_module(cpu USES tierline_measure tierline_core PRIVATELY hwy::hwy PkgConfig::hwloc Threads::Threads)
+tierline_module(gpu OBJECTS USES tierline_measure)
+tierline_module(probe USES tierline_measure tierline_machine)
+tierline_module(report USES tierline_study tierline_probe)
+tierline_module(cli USES tierline_report tierline_cpu PRIVATELY CLI11::CLI11)
+tierline_module(check USES tierline_report)
+if(MPI_CXX_FOUND)
+  tierline_module(mpi USES tierline_cli MPI::MPI_CXX)
+endif()
 
 target_include_directories(tierline_io SYSTEM PRIVATE "${RAPIDJSON_INCLUDE_DIR}")
 if(CURL_FOUND)
   # Only its headers: the library is loaded at the first download, so that nothing else waits for it.
   target_include_directories(tierline_io SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
   target_compile_definitions(tierline_io PRIVATE TIERLINE_HAS_CURL)
-  target_link_libraries(tierline_io PRIVATE ${CMAKE_DL_LIBS})
 endif()
 target_compile_definitions(tierline_cli PRIVATE TIERLINE_VERSION="${PROJECT_VERSION}")
 tierline_embed(tierline_machine embedded_devices devices)
@@ -24,5 +32,59 @@ tierline_embed(tierline_machine embedded_device_families families)
 tierline_embed(tierline_model embedded_presets models)
 tierline_embed(tierline_engine embedded_engines engines)
 
+target_compile_definitions(tierline_cpu PRIVATE
+  "TIERLINE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\""
+  # Vectors of unknown length cannot be kept in arrays, and nothing that runs a model stops at SSSE3.
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
+# A probe that was built for debugging would measure the compiler.
+set_source_files_properties(cpu/probe_kernels.cpp cpu/native_peaks.cpp cpu/rig.cpp PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Each program chooses what stands behind gpu/survey.hpp: CUDA, its absence, or in the tests an emulator.
+add_library(tierline_gpu_backend INTERFACE)
+if(CMAKE_CUDA_COMPILER)
+  # nvcc gets only what has kernels, since it stumbles over parts of C++20.
+  file(GLOB kernel_sources CONFIGURE_DEPENDS gpu/cuda/*.cu)
+  add_library(tierline_cuda_kernels OBJECT ${kernel_sources})
+  tierline_cuda_options(tierline_cuda_kernels)
+  add_library(tierline_cuda OBJECT gpu/cuda/blas.cpp gpu/cuda/runtime.cpp)
+  target_link_libraries(tierline_cuda PRIVATE tierline_options CUDA::toolkit)
+  tierline_unify(tierline_cuda)
+  target_link_libraries(tierline_gpu_backend INTERFACE
+    $<TARGET_OBJECTS:tierline_gpu> $<TARGET_OBJECTS:tierline_cuda> $<TARGET_OBJECTS:tierline_cuda_kernels>
+    tierline_measure CUDA::cudart_static)
+else()
+  add_library(tierline_no_cuda OBJECT gpu/absent.cpp)
+  target_link_libraries(tierline_no_cuda PRIVATE tierline_options)
+  target_link_libraries(tierline_gpu_backend INTERFACE $<TARGET_OBJECTS:tierline_no_cuda>)
+endif()
+
 add_executable(tierline cli/main.cpp)
-target_link_libraries(tierline PRIVATE tierline_cli)
+target_link_libraries(tierline PRIVATE tierline_gpu_backend tierline_cli)
+add_custom_target(programs DEPENDS tierline)
+
+if(MPI_CXX_FOUND)
+  add_executable(tierline-mpi mpi/main.cpp)
+  target_link_libraries(tierline-mpi PRIVATE tierline_gpu_backend tierline_mpi)
+  add_dependencies(programs tierline-mpi)
+  if(CMAKE_CUDA_COMPILER)
+    find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  endif()
+  if(CMAKE_CUDA_COMPILER AND NCCL_INCLUDE_DIR)
+    target_include_directories(tierline_mpi SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
+    target_compile_definitions(tierline_mpi PRIVATE TIERLINE_HAS_NCCL)
+  endif()
+endif()
+
+if(CMAKE_CUDA_COMPILER)
+  # It must run where there is only the C library. So it has a copy of the few sources that use fmt, built with
+  # the header-only form, and measure and gpu do not use fmt at all.
+  file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
+  add_executable(tierline-gpu-check check/main.cpp check/gpu_check.cpp ${core_sources} io/encoding.cpp io/file.cpp
+    machine/machine.cpp report/fields.cpp report/render_programs.cpp report/report.cpp report/survey_tables.cpp)
+  target_link_libraries(tierline-gpu-check PRIVATE tierline_gpu_backend fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  target_compile_options(tierline-gpu-check PRIVATE -O1)
+  target_link_options(tierline-gpu-check PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)
+  set_target_properties(tierline-gpu-check PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_dependencies(programs tierline-gpu-check)
+endif()

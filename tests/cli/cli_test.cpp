@@ -183,7 +183,8 @@ TEST_F(Cli, EveryExampleInTheHelpRunsInEveryFormat) {
     ASSERT_FALSE(command.examples.empty());
     for (const std::string& example : command.examples) {
       EXPECT_THAT(ask(command.name + " --help").out, HasSubstr("tierline " + example));
-      expect_example_runs(example);
+      if (command.name != "probe")
+        expect_example_runs(example);  // those take seconds, and have a test of their own
     }
   }
 }

@@ -122,5 +122,13 @@ TEST(DeviceFile, AFlagOverridesOneFigure) {
               HasSubstr("did you mean memory?"));
 }
 
+TEST(Catalogue, ADriversNameFindsOneDeviceOnly) {
+  for (const Machine& machine : catalogue()) {
+    EXPECT_EQ(machine.driver_names.empty(), machine.vendor != "NVIDIA") << machine.id;
+    for (const std::string& name : machine.driver_names) EXPECT_EQ(find_by_driver_name(name), &machine);
+  }
+  EXPECT_EQ(find_by_driver_name("NVIDIA A10G"), nullptr);
+}
+
 }  // namespace
 }  // namespace tierline::test

@@ -72,5 +72,19 @@ TEST(Render, UsersTextStaysText) {
   EXPECT_THAT(render_json(report), HasSubstr(R"("=cmd|<b>\"x\",\u001b[2J\n")"));
 }
 
+TEST(Render, APlotHasLogarithmicAxesAndIsForPeopleOnly) {
+  const Plot plot{
+      "Rates",
+      {{"a\x1B",
+        {{Bytes{1024}, ByteRate{16e9}}, {Bytes{4096}, ByteRate{4e9}}, {Bytes{16384}, ByteRate{1e9}}}}}};
+  const Report report{.command = "probe", .sections = {plot}};
+  EXPECT_THAT(render_text(report),
+              AllOf(HasSubstr("16.0 GB/s |*.."), HasSubstr("4.00 GB/s |" + std::string(33, ' ') + "...*.."),
+                    HasSubstr("..*\n              ++---"), HasSubstr("1.00 KiB          2.00 KiB"),
+                    HasSubstr("* a?")));
+  EXPECT_THAT(render_markdown(report), testing::StartsWith("## Rates\n\n      16.0 GB/s |*"));
+  EXPECT_THAT(render_json(report), Not(HasSubstr("Rates")));
+}
+
 }  // namespace
 }  // namespace tierline::test

@@ -15,7 +15,7 @@ void put_variable(const std::string& name, const std::optional<std::string>& val
   static_cast<void>(value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str()));
 }
 
-/// Keeps every test from the real Hub, and from the cache and the token of whoever runs it.
+/// Keeps every test from the real Hub, and from the cache, the token and the last probe of whoever runs it.
 class AwayFromTheHub : public testing::Environment {
  public:
   void SetUp() override {
@@ -29,6 +29,7 @@ class AwayFromTheHub : public testing::Environment {
       put_variable(name, std::nullopt);
     }
     put_variable("HF_HOME", m_home);
+    put_variable("XDG_DATA_HOME", m_home);
     put_variable("HF_HUB_OFFLINE", "1");
     put_variable("HF_ENDPOINT", "http://127.0.0.1:0");  // nothing can listen on port 0
   }

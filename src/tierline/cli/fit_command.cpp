@@ -18,7 +18,7 @@ namespace {
 EngineKind usual_engine(const Deployment& deployment) {
   const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
   const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
-                        deployment.machine.vendor == "Apple";
+                        deployment.machine.vendor == "Apple" || is_cpu(deployment.machine);
   if (is_local) return EngineKind::llama_cpp;
   return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
 }

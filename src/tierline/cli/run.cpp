@@ -1,12 +1,16 @@
 #include "tierline/cli/run.hpp"
 
-#include <exception>
 #include <filesystem>
+#include <iostream>
+
+#include <unistd.h>
 
 #include "tierline/cli/commands.hpp"
 #include "tierline/cli/parser.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/environment.hpp"
 #include "tierline/io/file.hpp"
+#include "tierline/report/progress_bar.hpp"
 #include "tierline/report/render.hpp"
 
 namespace tierline::cli {
@@ -59,10 +63,17 @@ int answer(const Invocation& invocation, const Console& console) {
 
 }  // namespace
 
-std::vector<Command> all_commands() {
+Console standard_console() {
+  const auto is_terminal = [](int file) { return isatty(file) == 1 && environment({"TERM"}) != "dumb"; };
+  return {std::cout, std::cerr, is_terminal(STDOUT_FILENO) && !environment({"NO_COLOR"}),
+          is_terminal(STDERR_FILENO)};
+}
+
+std::vector<Command> all_commands(const Progress& progress, const Prober& prober) {
   std::vector<Command> commands{explain_command(), fit_command(), model_command(), devices_command()};
   for (Command& command : op_commands()) commands.push_back(std::move(command));
   commands.push_back(audit_command());
+  commands.push_back(probe_command(progress, prober));
   for (Command& command : commands) {
     if (!command.run) continue;
     command.parameters.push_back(
@@ -72,21 +83,17 @@ std::vector<Command> all_commands() {
   return commands;
 }
 
-int run(std::span<const std::string> words, const Console& console) {
-  try {
-    const std::vector<Command> commands = all_commands();
+int run(std::span<const std::string> words, const Console& console, const Prober& prober) {
+  const auto program = [&] {
+    ProgressBar bar(console.err);
+    const std::vector<Command> commands =
+        all_commands(console.shows_progress ? Progress(std::ref(bar)) : ignore_progress, prober);
     const auto request = parse(commands, words);
     if (const auto* invocation = std::get_if<Invocation>(&request)) return answer(*invocation, console);
     print(std::get<std::string>(request), console);
     return exit_answered;
-  } catch (const InputError& error) {
-    console.err << "error: " << printable(error.what()) << '\n';
-    return exit_bad_input;
-  } catch (const std::exception& error) {
-    console.err << "internal error: " << printable(error.what())
-                << "; please report it with this command line\n";
-    return exit_internal_error;
-  }
+  };
+  return exit_code_of(program, console.err);
 }
 
 }  // namespace tierline::cli

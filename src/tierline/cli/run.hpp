@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tierline/cli/command.hpp"
+#include "tierline/cli/exit_code.hpp"
+#include "tierline/cli/probe_command.hpp"
 
 namespace tierline::cli {
 
@@ -13,16 +14,16 @@ struct Console {
   std::ostream& out;
   std::ostream& err;
   bool colour = false;
+  bool shows_progress = false;  ///< `err` is a terminal
 };
 
-inline constexpr int exit_answered = 0;
-inline constexpr int exit_gate_failed = 1;
-inline constexpr int exit_bad_input = 2;
-inline constexpr int exit_internal_error = 70;  ///< EX_SOFTWARE
+/// Standard output and standard error, as the terminal and the environment have them.
+Console standard_console();
 
-std::vector<Command> all_commands();
+std::vector<Command> all_commands(const Progress& progress = ignore_progress,
+                                  const Prober& prober = probe_machine);
 
 /// Does what the command line `words` asks, and returns the exit code.
-int run(std::span<const std::string> words, const Console& console);
+int run(std::span<const std::string> words, const Console& console, const Prober& prober = probe_machine);
 
 }  // namespace tierline::cli

@@ -34,7 +34,7 @@ std::vector<Parameter> interconnect_flags() {
 }
 
 Parameter device_flag() {
-  return {"--device", "DEVICE", "An id from `tierline devices`, or a device file",
+  return {"--device", "DEVICE", "An id from `tierline devices`, a device file, or local: the last probe",
           Parameter::Arity::required};
 }
 

@@ -56,6 +56,7 @@ inline Bytes scaled(Bytes size, double factor) {
 }
 constexpr Seconds operator/(Traffic bytes, ByteRate rate) { return {bytes.value / rate.value}; }
 constexpr Seconds operator/(Flops work, FlopRate rate) { return {work.value / rate.value}; }
+constexpr ByteRate operator/(Traffic bytes, Seconds time) { return {bytes.value / time.value}; }
 constexpr FlopRate operator/(Flops work, Seconds time) { return {work.value / time.value}; }
 constexpr Intensity operator/(Flops work, Traffic bytes) { return {work.value / bytes.value}; }
 /// The ridge point: the intensity from which arithmetic takes longer than traffic.

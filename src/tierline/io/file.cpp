@@ -65,6 +65,11 @@ std::error_code replace_file(const fs::path& path, std::string_view text) {
   return error;
 }
 
+[[noreturn]] void refuse_to_write(const fs::path& path, std::error_code error) {
+  throw InputError(fmt::format("{}: cannot write it: {}", path.string(), error.message()),
+                   "check that the folder exists, can be written and has room");
+}
+
 }  // namespace
 
 Document read_document(const fs::path& path) {
@@ -77,10 +82,17 @@ Document read_document(const fs::path& path) {
 }
 
 void write_atomically(const fs::path& path, std::string_view text) {
-  if (const std::error_code error = replace_file(path, text)) {
-    throw InputError(fmt::format("{}: cannot write it: {}", path.string(), error.message()),
-                     "check that the folder exists, can be written and has room");
-  }
+  if (const std::error_code error = replace_file(path, text)) refuse_to_write(path, error);
+}
+
+void require_writable(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  if (fs::is_directory(old) || !path.has_filename())
+    refuse_to_write(path, std::make_error_code(std::errc::is_a_directory));
+  const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
+  const fs::path changed = fs::exists(old) && !fs::is_regular_file(old) ? path : target.parent_path() / "";
+  if (access(changed.c_str(), W_OK) != 0) refuse_to_write(path, last_error());
 }
 
 bool path_exists(const fs::path& path) {

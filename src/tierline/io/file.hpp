@@ -18,6 +18,9 @@ Document read_document(const std::filesystem::path& path);
 /// Replaces the file at `path` in one step, so that a failure leaves what was there before.
 void write_atomically(const std::filesystem::path& path, std::string_view text);
 
+/// Throws what write_atomically would, as far as that can be known beforehand. Changes nothing.
+void require_writable(const std::filesystem::path& path);
+
 /// Whether something is at `path`. Never throws, whatever the path holds.
 bool path_exists(const std::filesystem::path& path);
 

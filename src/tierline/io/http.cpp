@@ -1,6 +1,7 @@
 #include "tierline/io/http.hpp"
 
 #include "tierline/core/error.hpp"
+#include "tierline/io/shared_library.hpp"
 
 #ifdef TIERLINE_HAS_CURL
 
@@ -9,7 +10,6 @@
 #include <memory>
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 
 #include "tierline/core/text.hpp"
 #include "tierline/io/environment.hpp"
@@ -22,41 +22,22 @@ InputError curl_is_absent() {
           "install it (libcurl4 on Debian and Ubuntu), or give the path of a local copy of the model"};
 }
 
-void* open_curl() {
-  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-  }
-  throw curl_is_absent();
-}
-
-template <class Function>
-Function* curl_function(void* library, const char* name) {
-  void* address = dlsym(library, name);
-  if (address == nullptr) throw curl_is_absent();
-  return reinterpret_cast<Function*>(address);
-}
-
 struct CurlLibrary {
-  void* library = open_curl();
-// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name that is being declared.
-#define TIERLINE_CURL_FUNCTION(name) \
-  decltype(&curl_##name) name = curl_function<decltype(curl_##name)>(library, "curl_" #name)
-  // NOLINTEND(bugprone-macro-parentheses)
-  TIERLINE_CURL_FUNCTION(easy_cleanup);
-  TIERLINE_CURL_FUNCTION(easy_getinfo);
-  TIERLINE_CURL_FUNCTION(easy_init);
-  TIERLINE_CURL_FUNCTION(easy_perform);
-  TIERLINE_CURL_FUNCTION(easy_reset);
-  TIERLINE_CURL_FUNCTION(easy_setopt);
-  TIERLINE_CURL_FUNCTION(easy_strerror);
-  TIERLINE_CURL_FUNCTION(free);
-  TIERLINE_CURL_FUNCTION(slist_append);
-  TIERLINE_CURL_FUNCTION(slist_free_all);
-  TIERLINE_CURL_FUNCTION(url);
-  TIERLINE_CURL_FUNCTION(url_cleanup);
-  TIERLINE_CURL_FUNCTION(url_get);
-  TIERLINE_CURL_FUNCTION(url_set);
-#undef TIERLINE_CURL_FUNCTION
+  SharedLibrary library{{"libcurl.so.4", "libcurl-gnutls.so.4", "libcurl.4.dylib"}, curl_is_absent()};
+  TIERLINE_IMPORT(easy_cleanup, curl_easy_cleanup);
+  TIERLINE_IMPORT(easy_getinfo, curl_easy_getinfo);
+  TIERLINE_IMPORT(easy_init, curl_easy_init);
+  TIERLINE_IMPORT(easy_perform, curl_easy_perform);
+  TIERLINE_IMPORT(easy_reset, curl_easy_reset);
+  TIERLINE_IMPORT(easy_setopt, curl_easy_setopt);
+  TIERLINE_IMPORT(easy_strerror, curl_easy_strerror);
+  TIERLINE_IMPORT(free, curl_free);
+  TIERLINE_IMPORT(slist_append, curl_slist_append);
+  TIERLINE_IMPORT(slist_free_all, curl_slist_free_all);
+  TIERLINE_IMPORT(url, curl_url);
+  TIERLINE_IMPORT(url_cleanup, curl_url_cleanup);
+  TIERLINE_IMPORT(url_get, curl_url_get);
+  TIERLINE_IMPORT(url_set, curl_url_set);
 };
 
 const CurlLibrary& libcurl() {

@@ -19,14 +19,14 @@ void add_leg(Journey& journey, Leg leg, const Machine& machine, double network_e
 }
 
 /// The members of one level of a collective, each of which stands for `inside` ranks.
-struct Level {
+struct RankLevel {
   Resource link = Resource::link;
   Count members = 1;
   Count inside = 1;
 };
 
 /// Of the rows of a routed collective, those that one member of `level` needs.
-double share_needed(const Collective& collective, const Level& level) {
+double share_needed(const Collective& collective, const RankLevel& level) {
   if (!collective.routed) return 1;
   const ExpertBank& bank = *collective.routed;
   const Count parts = ceil_div(level.inside, collective.ranks / bank.parts);
@@ -34,7 +34,7 @@ double share_needed(const Collective& collective, const Level& level) {
 }
 
 /// An all-to-all gives each rank a part of its own, and a ring forwards each by the shorter way round.
-Traffic all_to_all_bytes(Traffic part, const Level& level, const Machine& machine) {
+Traffic all_to_all_bytes(Traffic part, const RankLevel& level, const Machine& machine) {
   const bool is_forwarded = level.link == Resource::link && fabric_of(machine) == Fabric::ring;
   const Count hops = is_forwarded ? level.members * level.members / 4 : level.members - 1;
   return part * static_cast<double>(hops * level.inside);
@@ -42,7 +42,7 @@ Traffic all_to_all_bytes(Traffic part, const Level& level, const Machine& machin
 
 /// A ring over n members sends (n - 1) / n of its buffer, and an all-reduce goes round twice. Each outer
 /// level works on the share that the level inside leaves to one rank.
-Traffic ring_bytes(const Collective& collective, Traffic buffer, const Level& level) {
+Traffic ring_bytes(const Collective& collective, Traffic buffer, const RankLevel& level) {
   const double rounds = collective.kind == Collective::Kind::all_reduce ? 2 : 1;
   const Traffic share = buffer / static_cast<double>(level.inside * level.members);
   return share * (rounds * static_cast<double>(level.members - 1) * share_needed(collective, level));
@@ -53,10 +53,10 @@ Traffic ring_bytes(const Collective& collective, Traffic buffer, const Level& le
 Journey journey_of(const Collective& collective, Traffic buffer, const Machine& machine) {
   const RankLayout layout = lay_out_ranks(machine, collective.ranks);
   Journey journey{.ranks_on_link = layout.on_link};
-  for (const Level& level :
-       {Level{Resource::link, layout.on_link, 1},
-        Level{Resource::host_link, layout.groups_in_host, layout.on_link},
-        Level{Resource::network, layout.hosts, layout.on_link * layout.groups_in_host}}) {
+  for (const RankLevel& level :
+       {RankLevel{Resource::link, layout.on_link, 1},
+        RankLevel{Resource::host_link, layout.groups_in_host, layout.on_link},
+        RankLevel{Resource::network, layout.hosts, layout.on_link * layout.groups_in_host}}) {
     if (level.members == 1) continue;
     const Traffic sent =
         collective.kind == Collective::Kind::all_to_all

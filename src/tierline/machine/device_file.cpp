@@ -132,6 +132,10 @@ void read_layer(Section& file, Machine& machine) {
   if (const auto count = file.find("devices_per_host")) {
     machine.topology.devices_per_host = parse_field(*count, parse_device_count);
   }
+  if (const auto names = file.find("driver_names")) {
+    machine.driver_names.clear();
+    for (const TomlField& name : names->list()) machine.driver_names.push_back(name.text());
+  }
   file.flag("host_staging", machine.topology.host_staging);
   file.section("chip", [&](Section& chip) {
     chip.text("unit_name", machine.unit_name);
@@ -144,8 +148,15 @@ void read_layer(Section& file, Machine& machine) {
   });
   file.section("peak", [&](Section& peaks) {
     for (const Precision precision : every<Precision>) {
+      const auto old_peak = value_of(machine.peaks[precision]);
       peaks.figure(name_of(precision), machine.peaks[precision], parse_flop_rate);
+      if (old_peak && old_peak != value_of(machine.peaks[precision]))
+        machine.measured_peaks[precision].reset();
     }
+  });
+  file.section("measured_peak", [&](Section& peaks) {
+    for (const Precision precision : every<Precision>)
+      peaks.figure(name_of(precision), machine.measured_peaks[precision], parse_flop_rate);
   });
   for (const Resource resource : every<Resource>) {
     if (resource == Resource::compute) continue;

@@ -18,6 +18,8 @@ std::vector<NamedFigure> figures_of(const Machine& machine) {
   add("chip", "power_watts", machine.power_watts);
   for (const Precision precision : every<Precision>)
     add("peak", name_of(precision), machine.peaks[precision]);
+  for (const Precision precision : every<Precision>)
+    add("measured_peak", name_of(precision), machine.measured_peaks[precision]);
   for (const Resource resource : every<Resource>) {
     const auto& tier = machine.tiers[resource];
     if (!tier) continue;

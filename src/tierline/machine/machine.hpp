@@ -56,11 +56,13 @@ enum class Confidence : std::uint8_t {
   one_source,
   derived,
   measured,
+  probed,
   assumed,
   unverified
 };
 constexpr auto names_of(Confidence /*tag*/) {
-  return make_names("user", "two-sources", "one-source", "derived", "measured", "assumed", "unverified");
+  return make_names("user", "two-sources", "one-source", "derived", "measured", "probed", "assumed",
+                    "unverified");
 }
 
 /// A value with where it came from. An unknown figure is an empty optional, never zero.
@@ -90,7 +92,7 @@ struct Tier {
   std::string hidden_costs;
   MaybeFigure<Bytes> capacity;               ///< over the whole device
   MaybeFigure<ByteRate> bandwidth;           ///< the peak; one way on a link
-  MaybeFigure<ByteRate> measured_bandwidth;  ///< can be beaten, so never part of a floor
+  MaybeFigure<ByteRate> measured_bandwidth;  ///< can be beaten, so only in a floor at achieved rates
   MaybeFigure<Seconds> latency;
 };
 
@@ -115,13 +117,15 @@ struct Machine {
   std::string name;
   std::string vendor;
   std::string note;
-  std::string unit_name = "core";  ///< "SM", "CU"
+  std::vector<std::string> driver_names;  ///< what its driver calls it
+  std::string unit_name = "core";         ///< "SM", "CU"
   MaybeFigure<Count> units;
   MaybeFigure<std::string> compute_capability;
   MaybeFigure<Count> clock_mhz;
   MaybeFigure<Count> tensor_clock_mhz;
   MaybeFigure<Count> power_watts;
   EnumMap<Precision, MaybeFigure<FlopRate>> peaks;  ///< dense
+  EnumMap<Precision, MaybeFigure<FlopRate>> measured_peaks;
   bool fp4_includes_nvfp4 = false;  ///< otherwise the fp4 peak is for MXFP4, the open standard, alone
   EnumMap<Resource, std::optional<Tier>> tiers;
   Topology topology;
@@ -139,6 +143,9 @@ std::optional<FlopRate> peak(const Machine& machine, Precision precision);
 
 /// Whether `resource` is an on-chip memory whose contents outlive a kernel.
 bool is_shared_cache(const Machine& machine, Resource resource);
+
+inline constexpr std::string_view cpu_unit_name = "thread";
+inline bool is_cpu(const Machine& machine) { return machine.unit_name == cpu_unit_name; }
 
 /// A device without a host link shares the host's memory: one pool and one bus.
 inline bool has_unified_memory(const Machine& machine) { return !machine.tiers[Resource::host_link]; }

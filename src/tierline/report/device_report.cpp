@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 #include <fmt/ranges.h>
 
+#include "tierline/machine/achieved.hpp"
 #include "tierline/machine/figures.hpp"
-#include "tierline/report/phase_tables.hpp"
 
 namespace tierline {
 namespace {
@@ -56,9 +56,10 @@ Prose summary_of(const Machine& machine) {
   const FlopRate arithmetic = peak(machine, precision).value_or(FlopRate{});
   const ByteRate memory = memory_bandwidth(machine);
   Prose summary{.path = "verdict", .style = Prose::Style::verdict};
-  summary.sentences.push_back(fmt::format(
-      "{}: {} of {} at {}, and {} in {}.", machine.name, display(memory_capacity(machine)),
-      resource_name(machine, Resource::memory), display(memory), display(arithmetic), name_of(precision)));
+  summary.sentences.push_back(
+      fmt::format("{}: {} of {} at {}, and {} in {}{}.", machine.name, display(memory_capacity(machine)),
+                  resource_name(machine, Resource::memory), display(memory), display(arithmetic),
+                  name_of(precision), has_probed_peaks(machine) ? ", as probed" : ""));
   summary.sentences.push_back(fmt::format("Work with under {} FLOP for each byte of it is limited by memory.",
                                           display(arithmetic / memory)));
   if (machine.topology.domain && has_scale_up(machine)) {
@@ -84,6 +85,8 @@ Table hierarchy_table(const Machine& machine) {
               .note =
                   "Capacities are for the whole device and link rates are one way. A dash is unknown, not "
                   "zero. Only peak rates enter a floor."};
+  if (has_probed_peaks(machine))
+    table.note += " These are what a probe achieved, since there is no datasheet.";
   for (const auto& [resource, tier] : tiers_of(machine)) {
     const std::string key(name_of(resource));
     table.rows.push_back(
@@ -116,6 +119,10 @@ Table ridge_table(const Machine& machine) {
               .title = "Dense peaks, and ridge points in FLOP/B",
               .nesting = Nesting::by_row,
               .columns = {{"", "precision", Audience::people}, {"peak_flops_per_s", "peak"}}};
+  const bool has_measured = std::ranges::any_of(machine.measured_peaks.values,
+                                                [](const auto& figure) { return figure.has_value(); });
+  table.columns.push_back(
+      {"measured_flops_per_s", "measured", has_measured ? Audience::all : Audience::programs});
   std::vector<ByteRate> rates;
   for (const auto& [resource, tier] : tiers_of(machine)) {
     const auto& rate = tier.bandwidth ? tier.bandwidth : tier.measured_bandwidth;
@@ -130,8 +137,9 @@ Table ridge_table(const Machine& machine) {
   for (const Precision precision : every<Precision>) {
     const auto& figure = machine.peaks[precision];
     if (!figure) continue;
-    Row& row =
-        table.rows.emplace_back(Row{std::string(name_of(precision)), {name_value(precision), figure->value}});
+    Row& row = table.rows.emplace_back(
+        Row{std::string(name_of(precision)),
+            {name_value(precision), figure->value, cell_of(machine.measured_peaks[precision])}});
     for (const ByteRate rate : rates) row.cells.emplace_back(figure->value / rate);
     row.cells.push_back(is_doubtful(figure->confidence) ? name_value(figure->confidence) : std::string());
   }
@@ -190,6 +198,7 @@ Report device_report(const Machine& machine) {
   add_field(identity, "name", "", machine.name);
   add_field(identity, "vendor", "", machine.vendor);
   add_field(identity, "note", "", machine.note);
+  add_field(identity, "rates", "", has_probed_peaks(machine) ? "achieved" : "peak");
   add_field(identity, "devices_per_host", "", machine.topology.devices_per_host);
   return {.command = "devices",
           .sections = {summary_of(machine), identity, hierarchy_table(machine), ridge_table(machine),

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/text.hpp"
+#include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
 
 namespace tierline {
@@ -40,6 +41,11 @@ Prose verdict_of(const Explanation& explanation) {
       display(ceiling_per_user(evaluation, focus)), focus == PhaseKind::prefill ? "prompt " : "",
       evaluation.workload.batch > 1 ? fmt::format(", {} in all", display(ceiling_in_all(evaluation, focus)))
                                     : ""));
+  if (const auto& achieved = explanation.achieved) {
+    sentences.push_back(fmt::format(
+        "At achieved rates, {}: {} {}tokens/s a user.", display(achieved->phases[focus].floor.time),
+        display(ceiling_per_user(*achieved, focus)), focus == PhaseKind::prefill ? "prompt " : ""));
+  }
   sentences.push_back(describe_fit(explanation.deployment, capacity));
   const Share in_prefill{evaluation.phases[PhaseKind::prefill].floor.time /
                          evaluation.phases[PhaseKind::request].floor.time};
@@ -69,6 +75,7 @@ Table phase_table(const Explanation& explanation) {
                           {"ceiling_tokens_per_s_per_user", "tokens/s a user"},
                           {"ceiling_tokens_per_s", "in all"},
                           {"", "of peak compute", Audience::people}}};
+  if (has_probed_peaks(explanation.deployment.machine)) table.title += ", at achieved rates";
   for (const PhaseKind kind : every<PhaseKind>) {
     if (!has_phase(evaluation.workload, kind)) continue;
     const PhaseView view = view_of(explanation, kind);
@@ -77,6 +84,27 @@ Table phase_table(const Explanation& explanation) {
                           {lower_case(view.title), floor.time, label_of(view.machine, limit_of(floor)),
                            ceiling_per_user(evaluation, kind), ceiling_in_all(evaluation, kind),
                            Share{reachable_share_of_peak(floor)}}});
+  }
+  return table;
+}
+
+Table achieved_table(const Explanation& explanation, const Evaluation& achieved) {
+  Table table{.title = "At achieved rates, which a run can beat",
+              .nesting = Nesting::by_row,
+              .columns = {{"", "phase", Audience::people},
+                          {"achieved.floor_s", "floor"},
+                          {"achieved.limit", "limit"},
+                          {"achieved.ceiling_tokens_per_s_per_user", "tokens/s a user"},
+                          {"achieved.ceiling_tokens_per_s", "in all"},
+                          {"", "over the datasheet's", Audience::people}}};
+  for (const PhaseKind kind : every<PhaseKind>) {
+    if (!has_phase(achieved.workload, kind)) continue;
+    const PhaseView view = view_of(explanation, kind);
+    const Floor& floor = achieved.phases[kind].floor;
+    table.rows.push_back({view.path,
+                          {lower_case(view.title), floor.time, label_of(view.machine, limit_of(floor)),
+                           ceiling_per_user(achieved, kind), ceiling_in_all(achieved, kind),
+                           Factor{floor.time / view.phase.floor.time}}});
   }
   return table;
 }
@@ -194,6 +222,7 @@ Report explain_report(const Explanation& explanation, const Breakdown& breakdown
       .command = "explain",
       .sections = {deployment_title(explanation.deployment, explanation.evaluation.setup.plan),
                    verdict_of(explanation), inputs_of(explanation, breakdown), phase_table(explanation)}};
+  if (explanation.achieved) report.sections.emplace_back(achieved_table(explanation, *explanation.achieved));
   for (const PhaseKind kind : every<PhaseKind>) add_phase(report, explanation, kind, breakdown);
   add_room(report, explanation);
   report.sections.emplace_back(advice_table(explanation));

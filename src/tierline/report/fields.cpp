@@ -36,6 +36,8 @@ void add_fields(std::vector<Field>& fields, const Table& whole) {
   }
 }
 
+void add_fields(std::vector<Field>& /*fields*/, const Plot& /*plot*/) {}
+
 }  // namespace
 
 std::vector<Field> fields_of(const Report& report) {

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
 #include "tierline/report/phase_tables.hpp"
 #include "tierline/study/launch_settings.hpp"
@@ -72,8 +73,9 @@ Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& ev
         fmt::format("Without the engine's reserves it would be {}.", display(answer.ideal->value)));
   if (has_phase(evaluation.workload, PhaseKind::decode) && found.deployment.overlap == Overlap::full) {
     verdict.sentences.push_back(fmt::format(
-        "Decode is then limited by {}: at most {} tokens/s a user.",
+        "Decode is then limited by {}: {} {} tokens/s a user.",
         resource_name(found.deployment.machine, limit_of(evaluation.phases[PhaseKind::decode].floor)),
+        has_probed_peaks(found.deployment.machine) ? "at achieved rates," : "at most",
         display(ceiling_per_user(evaluation, PhaseKind::decode))));
     if (const auto wider =
             answer.goal == Goal::devices ? with_fewest_stages(found.deployment) : std::nullopt) {

@@ -13,11 +13,9 @@ Prose verdict_of(const PhaseView& view) {
   std::string reach = rate && share > 0
                           ? fmt::format("{}, {} of the {} peak", display(*rate * share),
                                         display(Share{share}), totals.matrix.value > 0 ? "matrix" : "vector")
-                          : display(ByteRate{totals.compulsory[Resource::memory].value / floor.time.value}) +
-                                " of main memory";
+                          : display(totals.compulsory[Resource::memory] / floor.time) + " of main memory";
   const Resource limit = limit_of(floor);
-  if (is_link(limit))
-    reach = display(ByteRate{totals.written[limit].value / floor.time.value}) + " sent by each device";
+  if (is_link(limit)) reach = display(totals.written[limit] / floor.time) + " sent by each device";
   return {.path = "verdict",
           .style = Prose::Style::verdict,
           .sentences = {fmt::format("It {}.", describe_limit(view)),

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
+#include "tierline/machine/achieved.hpp"
 #include "tierline/machine/figures.hpp"
 
 namespace tierline {
@@ -176,8 +177,10 @@ std::string describe_limit(const PhaseView& view) {
 
 std::string describe_time(const PhaseView& view, std::string_view per) {
   const std::string time = display(view.phase.floor.time);
-  return view.overlap == Overlap::full ? fmt::format("Floor {}{}: at most", time, per)
-                                       : fmt::format("Without overlap, {}{} at peak rates:", time, per);
+  const bool is_probed = has_probed_peaks(view.machine);
+  if (view.overlap == Overlap::none)
+    return fmt::format("Without overlap, {}{} at {} rates:", time, per, is_probed ? "achieved" : "peak");
+  return fmt::format("Floor {}{}{}", time, per, is_probed ? " at achieved rates:" : ": at most");
 }
 
 Table summary_fields(const PhaseView& view) {
@@ -264,8 +267,10 @@ void add_caveats(Report& report, const Caveats& caveats) {
 void add_device_inputs(Table& inputs, const Machine& machine) {
   add_field(inputs, "device", "", machine.id);
   add_field(inputs, "device_name", "", machine.name);
+  add_field(inputs, "rates", "", has_probed_peaks(machine) ? "achieved" : "peak");
   for (const auto& [key, figure] : figures_of(machine)) {
-    if (figure.confidence != Confidence::user && key != "memory.capacity" && key != "memory.bandwidth")
+    if (figure.confidence != Confidence::user && figure.confidence != Confidence::probed &&
+        key != "memory.capacity" && key != "memory.bandwidth")
       continue;
     add_field(inputs, "device_figures." + key, "", as_value(figure.value));
   }

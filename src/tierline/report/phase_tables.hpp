@@ -26,11 +26,6 @@ struct Breakdown {
   Resource boundary = Resource::memory;
 };
 
-template <class Enum>
-Value name_value(Enum value) {
-  return std::string(name_of(value));
-}
-
 Label label_of(const Machine& machine, Resource resource);
 
 /// "is limited by HBM3: 70% of its traffic is weights".
@@ -51,7 +46,7 @@ Table working_set_table(std::span<const WorkingSet> sets, const Machine& machine
 
 void add_caveats(Report& report, const Caveats& caveats);
 
-/// Adds the device, its main memory, and every figure that the user gave, to the resolved inputs.
+/// Adds the device, its main memory, and every figure that the user gave or probed, to the resolved inputs.
 void add_device_inputs(Table& inputs, const Machine& machine);
 
 }  // namespace tierline

@@ -6,6 +6,7 @@
 #include "tierline/core/overloaded.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/report/render.hpp"
+#include "tierline/report/text_plot.hpp"
 
 namespace tierline {
 namespace {
@@ -101,6 +102,16 @@ std::string text_of(const Prose& prose, bool colour) {
   return text;
 }
 
+std::string indented(std::span<const std::string> lines, std::string_view indent) {
+  std::string text;
+  for (const std::string& line : lines) text += fmt::format("{}{}\n", indent, line);
+  return text;
+}
+
+std::string text_of(const Plot& plot, bool colour) {
+  return bold(printable(plot.title), colour) + "\n" + indented(draw(plot), gap);
+}
+
 std::string escaped(std::string_view text) {
   constexpr std::string_view special = "\\`*_[]<>|&~$";
   std::string result;
@@ -145,6 +156,8 @@ std::string markdown_of(const Prose& prose) {
   return text;
 }
 
+std::string markdown_of(const Plot& plot) { return heading(plot.title) + indented(draw(plot), "    "); }
+
 /// Renders each section that people see and that has something in it, with an empty line between.
 template <class Render>
 std::string join_sections(const Report& report, const Render& render) {
@@ -153,6 +166,7 @@ std::string join_sections(const Report& report, const Render& render) {
     const std::string part =
         std::visit(Overloaded{
                        [&](const Prose& prose) { return prose.sentences.empty() ? "" : render(prose); },
+                       [&](const Plot& plot) { return plot.series.empty() ? "" : render(plot); },
                        [&](const Table& table) {
                          const auto view = view_for(table, Audience::people);
                          return view && !view->rows.empty() ? render(*view) : "";

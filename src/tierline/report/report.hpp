@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tierline/core/display.hpp"
+#include "tierline/core/names.hpp"
 
 namespace tierline {
 
@@ -33,6 +34,11 @@ using Value = std::variant<Blank, Unknown, bool, Count, std::string, Label, Bar,
 template <class T>
 Value or_unknown(const std::optional<T>& value) {
   return value ? Value(*value) : Value(Unknown{});
+}
+
+template <class Enum>
+Value name_value(Enum value) {
+  return std::string(name_of(value));
 }
 
 template <class... Kinds>
@@ -91,10 +97,25 @@ struct Prose {
   std::vector<std::string> sentences;
 };
 
+/// Curves on two logarithmic axes, for people only: programs get their points from a table.
+struct Plot {
+  struct Point {
+    Value x;
+    Value y;  ///< both above zero
+  };
+  struct Series {
+    std::string name;
+    std::vector<Point> points;  ///< from left to right
+  };
+
+  std::string title;
+  std::vector<Series> series;
+};
+
 /// What a command has to say, in the order in which to say it.
 struct Report {
   std::string command;
-  std::vector<std::variant<Prose, Table>> sections;
+  std::vector<std::variant<Prose, Table, Plot>> sections;
   std::vector<std::string> warnings;
 };
 

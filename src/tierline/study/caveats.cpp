@@ -8,6 +8,7 @@
 
 #include "tierline/core/display.hpp"
 #include "tierline/core/overloaded.hpp"
+#include "tierline/machine/achieved.hpp"
 #include "tierline/machine/figures.hpp"
 #include "tierline/program/residency.hpp"
 #include "tierline/study/placement_caveats.hpp"
@@ -53,6 +54,17 @@ std::set<std::string> rates_used(const Totals& totals) {
   return keys;
 }
 
+/// Token ids and embedding rows never make the host matter.
+std::set<std::string> rates_that_matter(const Evaluation& evaluation) {
+  const Phase& request = evaluation.phases[PhaseKind::request];
+  std::set<std::string> used = rates_used(request.totals);
+  for (const Resource resource : {Resource::host_link, Resource::host}) {
+    if (request.floor.by_resource[resource] / request.floor.time < negligible_time)
+      used.erase(fmt::format("{}.bandwidth", name_of(resource)));
+  }
+  return used;
+}
+
 void note_figures(Caveats& caveats, const Machine& machine, const std::set<std::string>& used) {
   for (const auto& [key, figure] : figures_of(machine)) {
     const bool is_assumed = figure.confidence == Confidence::assumed;
@@ -68,6 +80,11 @@ void note_figures(Caveats& caveats, const Machine& machine, const std::set<std::
 }
 
 void note_floor(Caveats& caveats, const Totals& totals, const Machine& machine, Overlap overlap) {
+  if (has_probed_peaks(machine)) {
+    caveats.assumptions.push_back(fmt::format(
+        "{} has no datasheet: its peak rates are what a probe achieved, so these floors can be beaten.",
+        machine.name));
+  }
   caveats.assumptions.emplace_back(overlap == Overlap::full
                                        ? "A floor is compulsory work over peak rates, from cold caches, with "
                                          "all resources working at once. It is "
@@ -168,13 +185,7 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
   note_routing(caveats, program, last_step(setup, deployment, deployment.workload));
   note_placement(caveats, deployment, evaluation);
 
-  // Token ids and embedding rows never make the host matter.
-  std::set<std::string> used = rates_used(totals);
-  const Floor& floor = evaluation.phases[PhaseKind::request].floor;
-  for (const Resource resource : {Resource::host_link, Resource::host}) {
-    if (floor.by_resource[resource] / floor.time < negligible_time)
-      used.erase(fmt::format("{}.bandwidth", name_of(resource)));
-  }
+  std::set<std::string> used = rates_that_matter(evaluation);
   used.insert("memory.capacity");
   if (deployment.parallel.tensor > 1) used.insert({"link.domain", "link.pair_bandwidth"});
   note_figures(caveats, machine, used);
@@ -188,8 +199,21 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
   caveats.left_out.push_back(fmt::format(
       "Launching {}{} a step; scheduling, tokenizing and queueing on the host.", count_of(kernels, "kernel"),
       collectives > 0 ? " and the latency of " + count_of(collectives, "collective") : ""));
+  if (deployment.engine && is_cpu(machine))
+    caveats.assumptions.emplace_back("The engine's reserves are those that it takes on a GPU.");
   note_capacity(caveats, deployment, setup, evaluation.capacity);
   return caveats;
+}
+
+void note_achieved_rates(Caveats& caveats, const Machine& machine, const Evaluation& achieved) {
+  const std::set<std::string> used = rates_that_matter(achieved);
+  std::vector<std::string> unmeasured;
+  for (const auto& [key, figure] : figures_of(at_achieved_rates(machine).value_or(machine))) {
+    if (used.contains(key) && figure.confidence != Confidence::probed) unmeasured.push_back(key);
+  }
+  caveats.assumptions.push_back(fmt::format(
+      "A floor at achieved rates takes what was measured on the device for its peaks, and can be beaten.{}",
+      unmeasured.empty() ? "" : " It keeps the datasheet's " + list_of(unmeasured, "and") + "."));
 }
 
 Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const Totals& totals,

@@ -23,4 +23,7 @@ Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const To
 /// Those that concern the model alone. `context` is the longest sequence asked about.
 Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context);
 
+/// For an evaluation of `machine` at its achieved rates.
+void note_achieved_rates(Caveats& caveats, const Machine& machine, const Evaluation& achieved);
+
 }  // namespace tierline

@@ -1,6 +1,7 @@
 #include "tierline/study/explain.hpp"
 
 #include "tierline/core/error.hpp"
+#include "tierline/machine/achieved.hpp"
 
 namespace tierline {
 
@@ -13,6 +14,11 @@ Explanation explain(const Deployment& deployment, std::optional<PhaseKind> focus
   Explanation result{.deployment = deployment,
                      .focus = focus.value_or(decodes ? PhaseKind::decode : PhaseKind::prefill),
                      .evaluation = evaluate(deployment)};
+  if (const auto machine = at_achieved_rates(deployment.machine)) {
+    Deployment measured = deployment;
+    measured.machine = *machine;
+    result.achieved = evaluate(measured);
+  }
   const Setup& setup = result.evaluation.setup;
   result.ideal = capacity_for(setup, deployment, deployment.workload, View::ideal);
   result.growth = growth_for(setup, deployment, result.evaluation.capacity);
@@ -22,6 +28,7 @@ Explanation explain(const Deployment& deployment, std::optional<PhaseKind> focus
   result.turning_points = find_turning_points(deployment, setup);
   result.advice = advise(deployment, result.evaluation, result.focus);
   result.caveats = caveats_for(deployment, result.evaluation);
+  if (result.achieved) note_achieved_rates(result.caveats, deployment.machine, *result.achieved);
   return result;
 }
 

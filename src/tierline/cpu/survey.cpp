@@ -1,0 +1,331 @@
+#include "tierline/cpu/survey.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include "tierline/core/error.hpp"
+#include "tierline/cpu/allowance.hpp"
+#include "tierline/cpu/rig.hpp"
+#include "tierline/cpu/sensors.hpp"
+#include "tierline/cpu/working_sets.hpp"
+#include "tierline/measure/curve_fits.hpp"
+
+namespace tierline::cpu {
+namespace {
+
+constexpr std::array cache_resources{Resource::sram, Resource::l2, Resource::llc};
+constexpr Bytes least_working_set{6144};
+
+std::string kernel_release() {
+  utsname names{};
+  return uname(&names) == 0 ? fmt::format("{} {}", names.sysname, names.release) : "";
+}
+
+/// One survey under way. Only one rig exists at a time, so memory is never held twice and no idle thread
+/// spins beside a busy one.
+class Surveyor {
+ public:
+  explicit Surveyor(const Scope& scope) : m_scope(scope) {
+    const Allowance allowance = read_allowance();
+    m_survey.levels = {{.name = "DRAM", .capacity = allowance.memory}};
+    choose_processors(allowance);
+    choose_budget(allowance);
+    m_caches = m_topology.caches_of(m_processors);
+    m_survey.units = std::ssize(m_processors);
+    m_survey.environment = {.processor = m_topology.model(),
+                            .driver = kernel_release(),
+                            .runtime = fmt::format("Highway {} for {}, hwloc {}", highway_version(),
+                                                   m_kernels.instruction_set, hwloc_version()),
+                            .compiler = TIERLINE_COMPILER};
+  }
+
+  Survey run(const Progress& progress) {
+    std::vector<Counters> history{read_counters(m_processors)};
+    std::vector<Task> tasks = m_scope.depth == Depth::brief ? std::vector<Task>() : tasks_of_fewer_threads();
+    const std::vector<Task> round{{"reads at each level", [&] { read_each_level(); }},
+                                  {"arithmetic", [&] {
+                                     measure_peaks();
+                                     history.push_back(read_counters(m_processors));
+                                   }}};
+    for (Task& task : with_rounds(round, tasks_of_all_threads(), m_scope.depth))
+      tasks.push_back(std::move(task));
+    m_survey.checks = run_tasks(tasks, progress);
+    m_rig.reset();
+    record_counters(m_survey, history);
+    if (!m_is_pinned) m_survey.noise.emplace_back("threads could not be pinned");
+    note_unsteady(m_survey);
+    return m_survey;
+  }
+
+ private:
+  void choose_processors(const Allowance& allowance) {
+    m_processors = m_topology.processors();
+    const auto limit = [&](Count threads, Count of, const char* cause) {
+      if (threads >= of) return;
+      m_processors.resize(threads);
+      m_survey.limits.push_back(fmt::format("{} allows {} of {} hardware threads", cause, threads, of));
+    };
+    limit(std::ssize(m_processors), m_topology.installed_processors(), "the affinity");
+    limit(usable_threads(allowance, std::ssize(m_processors)), std::ssize(m_processors),
+          "the cgroup's quota");
+    limit(m_scope.threads.value_or(max_count), std::ssize(m_processors), "--threads");
+  }
+
+  void choose_budget(const Allowance& allowance) {
+    constexpr Bytes unlimited{max_count};
+    m_budget = std::min(m_scope.memory.value_or(unlimited),
+                        allowance.free_memory ? scaled(*allowance.free_memory, 0.5) : unlimited);
+    refuse_if(m_budget < least_probe_memory, "a probe may use only " + display(m_budget) + " of memory here",
+              "free some, or raise the limit: it takes at most half of what is free");
+    if (const WorkingSet set = beyond_caches(m_topology.caches_of(m_processors), m_budget);
+        set.is_affected_by_cache)
+      m_survey.limits.push_back(describe_cramped(set.size, m_survey.levels.back()));
+  }
+
+  [[nodiscard]] bool is_full() const { return m_scope.depth == Depth::full; }
+
+  Rig& new_rig(std::span<const Processor> processors, std::optional<Count> node = std::nullopt) {
+    m_rig.reset();
+    m_rig.emplace(m_topology, processors, beyond_caches(m_topology.caches_of(processors), m_budget).size,
+                  node);
+    m_is_pinned = m_is_pinned && m_rig->is_pinned();
+    m_rig_threads = node ? 0 : m_rig->threads();
+    return *m_rig;
+  }
+
+  /// Of the first `threads` processors.
+  Rig& rig(Count threads) {
+    return m_rig && m_rig_threads == threads ? *m_rig : new_rig(std::span(m_processors).first(threads));
+  }
+
+  Rig& whole_rig() { return rig(m_survey.units); }
+
+  /// A chase leaves pointers where the streams expect numbers.
+  Reading chase(Rig& on, Bytes size) {
+    m_rig_threads = 0;
+    return on.chase(size, m_caches.empty() ? Cache{}.line : m_caches.front().line, m_scope.effort);
+  }
+
+  [[nodiscard]] const StreamKernel& usual_kernel(Stream stream) const {
+    return *std::ranges::find(m_kernels.streams, stream, &StreamKernel::stream);
+  }
+
+  /// Tries each kernel of a kind. Stores that bypass the caches say nothing about them.
+  Reading best_of_kernels(Rig& on, Stream stream, Bytes size) const {
+    std::vector<Reading> readings;
+    for (const StreamKernel& kernel : m_kernels.streams) {
+      if (kernel.stream != stream || (kernel.bypasses_cache && size < on.slice_size())) continue;
+      readings.push_back(on.stream(kernel, size, m_scope.effort));
+    }
+    return fastest_of(readings);
+  }
+
+  [[nodiscard]] std::vector<Bytes> working_sets(const Rig& on, double per_doubling) const {
+    std::vector<Bytes> sizes = sizes_between(least_working_set, on.slice_size(),
+                                             is_full() ? 2 * per_doubling : per_doubling, window_granule);
+    // The largest take the most time, and show the least.
+    if (!is_full() && !m_caches.empty())
+      std::erase_if(sizes, [&](Bytes size) {
+        return size > scaled(m_caches.back().size, 1.5) && size < on.slice_size();
+      });
+    return sizes;
+  }
+
+  Curve bandwidth_curve(Rig& on, Stream stream, double per_doubling) const {
+    return trace(Sweep::bandwidth, fmt::format("{}, {}", name_of(stream), count_of(on.threads(), "thread")),
+                 working_sets(on, per_doubling),
+                 [&](Bytes size) { return on.stream(usual_kernel(stream), size, m_scope.effort); });
+  }
+
+  void sweep_strides() {
+    const std::vector<Bytes> strides = sizes_between({4}, {4096}, is_full() ? 1 : 0.5);
+    m_survey.curves.push_back(trace(Sweep::stride, "4-byte loads, 1 thread", strides,
+                                    [&](Bytes stride) { return rig(1).strided(stride, m_scope.effort); }));
+  }
+
+  void trace_one_thread() {
+    Rig& one = rig(1);
+    const Bytes retraced = is_full() ? one.slice_size() : Bytes{Count{32} << 20U};
+    const auto read_at = [&](Bytes size) {
+      return one.stream(usual_kernel(Stream::read), size, m_scope.effort);
+    };
+    const auto chase_at = [&](Bytes size) { return chase(one, size); };
+    Curve reads = bandwidth_curve(one, Stream::read, 2);
+    retrace(reads, retraced, read_at);
+    Curve latencies = trace(Sweep::latency, "pointer chase", working_sets(one, 2), chase_at);
+    retrace(latencies, retraced, chase_at);
+    m_survey.curves.insert(m_survey.curves.end(), {reads, latencies});
+
+    m_survey.levels.back().latency = latencies.points.back();
+    // Far beyond the caches, latency steps up once more as the page tables stop fitting in them.
+    std::vector<Reading> near = latencies.points;
+    if (!m_caches.empty())
+      std::erase_if(near, [&](const Reading& point) { return point.size > m_caches.back().size * 2; });
+    add_cache_levels(find_caches(near), find_caches(reads.points));
+  }
+
+  void add_cache_levels(std::span<const FoundCache> by_latency, std::span<const FoundCache> by_bandwidth) {
+    const bool are_reported = !m_caches.empty();
+    // Unless the system says otherwise, the last cache is taken to be shared and the others private.
+    for (std::size_t i = 0; !are_reported && i < by_latency.size(); ++i) {
+      const bool is_shared = i > 0 && i + 1 == by_latency.size();
+      m_caches.push_back({by_latency[i].size, by_latency[i].size * (is_shared ? 1 : m_survey.units)});
+    }
+    std::vector<Bytes> sizes(m_caches.size());
+    std::ranges::transform(m_caches, sizes.begin(), &Cache::size);
+    const auto chased = match_caches(by_latency, sizes);
+    const auto streamed = match_caches(by_bandwidth, sizes);
+    for (std::size_t i = 0; i < std::min(m_caches.size(), cache_resources.size()); ++i) {
+      Level level{.resource = cache_resources[i], .name = fmt::format("L{}", i + 1)};
+      if (are_reported) {
+        level.capacity = m_caches[i].total;
+        level.reported_size = sizes[i];
+      }
+      if (const auto& found = chased[i]) {
+        level.size_by_latency = found->size;
+        level.latency = found->typical;
+      }
+      if (const auto& found = streamed[i]) {
+        level.size_by_bandwidth = found->size;
+        // A guest may get only a part of the last cache, and its working set must stay within that.
+        if (i > 0 && i + 1 == m_caches.size())
+          m_caches[i].total = scaled(m_caches[i].total, std::min(found->size / sizes[i], 1.0));
+      }
+      m_survey.levels.insert(m_survey.levels.end() - 1, level);
+    }
+  }
+
+  [[nodiscard]] std::vector<Count> thread_counts() const {
+    std::set<Count> counts{m_topology.cores_of(m_processors), m_survey.units};
+    for (Count threads = 1; threads < m_survey.units; threads *= is_full() ? 2 : 8) counts.insert(threads);
+    return {counts.begin(), counts.end()};
+  }
+
+  void add_thread_count(Count threads) {
+    Rig& on = rig(threads);
+    for (const Stream stream : every<Stream>) {
+      if (stream != Stream::read && !is_full()) continue;
+      const auto is_its = [&](const Curve& curve) {
+        return curve.sweep == Sweep::threads && curve.name == name_of(stream);
+      };
+      const Reading reading = best_of_kernels(on, stream, on.slice_size());
+      if (std::ranges::none_of(m_survey.curves, is_its))
+        m_survey.curves.push_back({Sweep::threads, std::string(name_of(stream))});
+      std::ranges::find_if(m_survey.curves, is_its)->points.push_back(reading);
+    }
+  }
+
+  /// The paths number the square of the nodes, so a quick probe or a large machine gets those from one node.
+  void add_numa_tasks(std::vector<Task>& tasks) {
+    constexpr std::size_t most_paths = 16;
+    const std::vector<Count> nodes = m_topology.nodes();
+    if (nodes.size() < 2) return;
+    std::map<Count, std::vector<Processor>> by_node;
+    for (const Processor processor : m_processors)
+      by_node[m_topology.node_of(processor)].push_back(processor);
+    for (const auto& [from, processors] : by_node) {
+      for (const Count to : nodes) {
+        if (!is_full() && to != nodes.front() && to != nodes.back()) continue;
+        tasks.push_back(
+            {"NUMA", [this, from = from, to, processors = processors] {
+               Rig& on = new_rig(processors, to);
+               const Reading read = on.stream(usual_kernel(Stream::read), on.slice_size(), m_scope.effort);
+               m_survey.numa.push_back({from, to, read, chase(on, on.slice_size() * on.threads())});
+             }});
+      }
+      if (!is_full() || by_node.size() * nodes.size() > most_paths) return;
+    }
+  }
+
+  std::vector<Task> tasks_of_fewer_threads() {
+    std::vector<Task> tasks{{"strides", [this] { sweep_strides(); }}};
+    for (const Count threads : thread_counts()) {
+      if (threads == m_survey.units) add_numa_tasks(tasks);
+      tasks.push_back({"bandwidth against threads", [this, threads] { add_thread_count(threads); }});
+      if (threads == 1) tasks.push_back({"cache sizes and latency", [this] { trace_one_thread(); }});
+    }
+    return tasks;
+  }
+
+  /// For each thread.
+  WorkingSet set_at(const Level& level) {
+    const auto index = static_cast<std::size_t>(&level - m_survey.levels.data());
+    if (level.resource != Resource::memory) return within_cache(m_caches, index, m_survey.units);
+    return {whole_rig().slice_size(),
+            beyond_caches(m_topology.caches_of(m_processors), m_budget).is_affected_by_cache};
+  }
+
+  void read_each_level() {
+    for (Level& level : m_survey.levels) {
+      const WorkingSet set = set_at(level);
+      if (set.size > whole_rig().slice_size()) continue;
+      level.is_affected_by_cache = set.is_affected_by_cache;
+      level.streams[Stream::read].rounds.push_back(best_of_kernels(whole_rig(), Stream::read, set.size));
+    }
+  }
+
+  void store_at_each_level(Stream stream) {
+    for (Level& level : m_survey.levels) {
+      const Bytes size = set_at(level).size;
+      if (size > whole_rig().slice_size()) continue;
+      Reading reading = best_of_kernels(whole_rig(), stream, size);
+      if (&level == m_survey.levels.data() && is_on_chip(level.resource)) reading.work.allocated = {};
+      level.streams[stream].rounds.push_back(reading);
+    }
+  }
+
+  void read_cold() {
+    if (m_survey.levels.size() < 2 || set_at(m_survey.levels.back()).is_affected_by_cache)
+      throw Skipped("there is no way to be sure of emptying the caches");
+    Level& last = m_survey.levels[m_survey.levels.size() - 2];
+    last.cold_read = whole_rig().stream(usual_kernel(Stream::read), set_at(last).size, m_scope.effort, true);
+  }
+
+  void measure_peaks() {
+    EnumMap<Precision, std::vector<Reading>> readings;
+    for (const PeakKernel& kernel : m_kernels.peaks)
+      readings[kernel.precision].push_back(whole_rig().peak(kernel, m_scope.effort));
+    for (const Precision precision : every<Precision>) {
+      const std::vector<Reading>& tried = readings[precision];
+      if (!tried.empty()) m_survey.peaks[precision].rounds.push_back(fastest_of(tried));
+    }
+  }
+
+  std::vector<Task> tasks_of_all_threads() {
+    std::vector<Task> tasks;
+    if (m_scope.depth == Depth::brief) return tasks;
+    for (const Stream stream : every<Stream>) {
+      const std::string name(name_of(stream));
+      if (stream != Stream::read)
+        tasks.push_back({name + " at each level", [this, stream] { store_at_each_level(stream); }});
+      // One thread's reads were traced in the search for the caches.
+      if (stream == Stream::read ? m_survey.units == 1 : !is_full()) continue;
+      tasks.push_back({name + " against working set", [this, stream] {
+                         m_survey.curves.push_back(bandwidth_curve(whole_rig(), stream, 1));
+                       }});
+    }
+    tasks.push_back({"cold read", [this] { read_cold(); }});
+    return tasks;
+  }
+
+  Scope m_scope;
+  Topology m_topology;
+  ProbeKernels m_kernels = probe_kernels();
+  std::vector<Processor> m_processors;
+  std::vector<Cache> m_caches;
+  Bytes m_budget;
+  std::optional<Rig> m_rig;
+  Count m_rig_threads = 0;  ///< none if the rig cannot be used again
+  bool m_is_pinned = true;
+  Survey m_survey;
+};
+
+}  // namespace
+
+Survey survey(const Scope& scope, const Progress& progress) { return Surveyor(scope).run(progress); }
+
+}  // namespace tierline::cpu

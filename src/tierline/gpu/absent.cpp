@@ -1,0 +1,12 @@
+// Takes the place of the whole module in a build without nvcc.
+#include "tierline/gpu/survey.hpp"
+
+namespace tierline::gpu {
+
+Census take_census() { return {.absence = "this tierline was built without CUDA"}; }
+
+Survey survey(int /*gpu*/, const Scope& /*scope*/, const Progress& /*progress*/) {
+  throw std::logic_error(take_census().absence);
+}
+
+}  // namespace tierline::gpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <type_traits>
+
+#include <cuda_runtime.h>
+
+#include "tierline/core/error.hpp"
+
+namespace tierline::gpu {
+
+inline void require_success(cudaError_t status, const char* call) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());  // or the next call would report it again
+  throw InputError(std::string(call) + " failed: " + cudaGetErrorString(status),
+                   "check with nvidia-smi that the GPU is healthy and free");
+}
+
+#define TIERLINE_CUDA(function, ...) ::tierline::gpu::require_success(function(__VA_ARGS__), #function)
+
+/// A plain function in place of <<<>>>, so that the tests can compile a launch without nvcc.
+template <class... Parameters>
+void launch(void (*kernel)(Parameters...), unsigned blocks, unsigned threads,
+            std::type_identity_t<Parameters>... arguments) {
+  std::array<void*, sizeof...(Parameters)> addresses{static_cast<void*>(&arguments)...};
+  TIERLINE_CUDA(cudaLaunchKernel, kernel, dim3(blocks), dim3(threads), addresses.data(), 0,
+                cudaStreamPerThread);
+}
+
+}  // namespace tierline::gpu

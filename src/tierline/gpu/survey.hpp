@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tierline/gpu/runtime.hpp"
+#include "tierline/measure/survey.hpp"
+
+namespace tierline::gpu {
+
+/// Runs every CUDA kernel on one of the GPUs that take_census() counts, checks it and times it.
+Survey survey(int gpu, const Scope& scope, const Progress& progress);
+
+}  // namespace tierline::gpu

@@ -1,0 +1,191 @@
+// The CUDA code under the emulator: its logic, never its speed.
+#include <numeric>
+#include <sstream>
+
+#include <cuda_runtime.h>
+
+#include "emulator/emulator.hpp"
+#include "support/support.hpp"
+#include "support/surveys.hpp"
+#include "tierline/check/gpu_check.hpp"
+#include "tierline/gpu/monitor.hpp"
+#include "tierline/gpu/rig.hpp"
+#include "tierline/gpu/survey.hpp"
+#include "tierline/gpu/tensor_trial.hpp"
+#include "tierline/io/json.hpp"
+
+namespace tierline::test {
+namespace {
+
+TEST(Emulator, AMissingBarrierChangesTheAnswerInOneOrderOrTheOther) {
+  const auto seen_by_first = [](bool backwards, bool has_barrier) {
+    const Emulation emulation({.runs_backwards = backwards});
+    int shared = 0;
+    int seen = -1;
+    run_grid(1, 64, [&] {
+      if (threadIdx.x == 63) shared = 7;
+      if (has_barrier) __syncthreads();
+      if (threadIdx.x == 0) seen = shared;
+    });
+    return seen;
+  };
+  EXPECT_EQ(seen_by_first(false, true), 7);
+  EXPECT_EQ(seen_by_first(true, true), 7);
+  EXPECT_EQ(seen_by_first(true, false), 7);
+  EXPECT_EQ(seen_by_first(false, false), 0);
+}
+
+TEST(GpuCensus, SaysWhyThereIsNoGpu) {
+  const auto absence = [](const EmulatedGpus& gpus) {
+    const Emulation emulation(gpus);
+    return gpu::take_census().absence;
+  };
+  EXPECT_EQ(absence({}), "there is no NVIDIA driver");
+  EXPECT_EQ(absence({.driver_version = 12'040, .count = 1}),
+            "the NVIDIA driver is for CUDA 12.4, and this build needs 13.0 or later");
+  EXPECT_EQ(absence({.driver_version = 13'000}), "the NVIDIA driver shows no GPU");
+}
+
+TEST(GpuKernels, AddUpToSumsWorkedByHand) {
+  const Emulation emulation;
+  const gpu::Buffer words(gpu::chunk_size * 3);
+  const gpu::Buffer slots(Bytes{sizeof(gpu::Tally)} * gpu::tally_slots);
+  const auto tally_of = [&](const std::function<void(gpu::Tally*)>& launch) {
+    gpu::set_bytes(slots.as(), 0, slots.size());
+    launch(slots.as<gpu::Tally>());
+    return std::reduce(slots.as<gpu::Tally>(), slots.as<gpu::Tally>() + gpu::tally_slots);
+  };
+  gpu::write_counting(words.as(), words.size(), 0);
+  EXPECT_EQ(words.as()[98'303], 98'303U);
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_words(words.as(), words.size(), 2, tally); }),
+            98'304ULL * 98'303);
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_strided(words.as(), 4096, 5, tally); }),
+            5ULL * 2048 * 4095);
+  // Eight warps each read all of the first 1,024 words.
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_shared({{4}, {4096}}, 4, tally); }), 8ULL * 512 * 1023);
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_shared({{16}, {4096}}, 1, tally); }), 8ULL * 512 * 1023);
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::multiply_add(2, 3, tally); }), 2ULL * 256 * 3 * 256);
+  EXPECT_THAT(REFUSAL(gpu::Buffer(Bytes{1 << 30})), HasSubstr("cudaMalloc failed: out of memory"));
+}
+
+TEST(GpuNumbers, AreReadAsTheirStandardsSay) {
+  EXPECT_EQ(gpu::value_of(0xC0490FDB, {32, 8}), -3.1415927410125732);
+  EXPECT_EQ(gpu::value_of(0xFFFF7BFF, {16, 5}), 65504);
+  EXPECT_EQ(gpu::value_of(0x0001, {16, 5}), 0x1p-24);
+  EXPECT_EQ(gpu::value_of(0x3FC0, {16, 8}), 1.5);
+  EXPECT_EQ(gpu::value_of(0x7E, {8, 4}), 448);
+  EXPECT_EQ(gpu::value_of(0xF, {4, 2}), -6);
+  EXPECT_EQ(gpu::value_of(0x1, {4, 2}), 0.5);
+  EXPECT_EQ(gpu::value_of(0x80, {8, 0}), -128);
+  EXPECT_EQ(gpu::value_of(0xFFFFFFFE, {32, 0}), -2);
+  using enum Precision;
+  EXPECT_THAT(gpu::tensor_precisions({.major = 7, .minor = 5}), ElementsAre(fp16, fp16_acc16, int8));
+  EXPECT_THAT(gpu::tensor_precisions({.major = 8, .minor = 9}),
+              AllOf(testing::Contains(fp8), Not(testing::Contains(fp4))));
+}
+
+class GpuSurveys : public testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(Backwards, GpuSurveys, testing::Bool());
+
+TEST_P(GpuSurveys, EveryKernelMatchesItsReference) {
+  const Emulation emulation({.driver_version = 13'000, .count = 3, .runs_backwards = GetParam()});
+  const Survey survey = gpu::survey(0, hasty(Depth::full), ignore_progress);
+  EXPECT_THAT(checks_that(survey, Check::Status::failed), ElementsAre());
+  EXPECT_THAT(checks_that(survey, Check::Status::skipped), ElementsAre());
+  for (const Precision precision : every<Precision>)
+    EXPECT_EQ(peak_rate(survey, precision).has_value(), precision != Precision::fp8_acc16)
+        << name_of(precision);
+  EXPECT_THAT(names_in(survey.curves, &Curve::name),
+              testing::IsSupersetOf(
+                  {"pinned to device", "device to pageable", "to GPU 1", "to GPU 2, through the host"}));
+  EXPECT_EQ(survey.driver_copy->work.moved.value, 2 * survey.driver_copy->work.payload.value);
+  EXPECT_EQ(survey.peaks[Precision::bf16].best()->work.flops.value, 2 * 128 * 128 * 128);
+}
+
+TEST(GpuChecks, CatchAMissingBlockAndATransposedProduct) {
+  const Emulation emulation;
+  const gpu::Properties properties = gpu::properties_of(0);
+  const Effort effort = hasty(Depth::quick).effort;
+  gpu::Rig rig(properties, gpu::chunk_size * 4, effort);
+  emulated_gpus().garbles_products = true;
+  for (const Precision precision : gpu::tensor_precisions(properties))
+    EXPECT_THROW(gpu::time_product(precision, properties, rig.scratch(), 1, effort), WrongResult)
+        << name_of(precision);
+
+  emulated_gpus().skips_last_block = true;
+  EXPECT_THROW(rig.read(rig.buffer_size()), WrongResult);
+  EXPECT_THROW(rig.write(rig.buffer_size()), WrongResult);
+  EXPECT_THROW(rig.copy_within(rig.buffer_size()), WrongResult);
+  EXPECT_THROW(rig.strided({8}), WrongResult);
+  EXPECT_THROW(rig.shared_read({4}, {4096}, 33), WrongResult);
+  EXPECT_THROW(rig.vector_peak(), WrongResult);
+}
+
+TEST(GpuMonitor, RecordsWhatNvmlTellsAndNothingElse) {
+  Survey survey;
+  gpu::Monitor("0000:17:00.0", "no-such-library.so").record(survey);
+  gpu::Monitor("another bus", TIERLINE_FAKE_NVML).record(survey);
+  EXPECT_FALSE(survey.environment.clock_mhz || survey.environment.throttling || survey.has_nvlink);
+
+  gpu::Monitor("0000:17:00.0", TIERLINE_FAKE_NVML).record(survey);
+  EXPECT_EQ(survey.environment.driver, "NVIDIA 580.65.06");
+  EXPECT_EQ(survey.environment.clock_mhz, 1410);
+  EXPECT_EQ(survey.environment.memory_clock_mhz, 2619);
+  EXPECT_EQ(survey.environment.power_watts, 690);
+  EXPECT_EQ(survey.environment.power_limit_watts, std::nullopt);
+  EXPECT_EQ(survey.has_nvlink, true);
+  EXPECT_THAT(*survey.environment.throttling, ElementsAre("the power cap", "heat"));
+  EXPECT_THAT(survey.noise,
+              ElementsAre("the GPU was 85% busy before the probe began", "the GPU was throttled by heat"));
+}
+
+struct CheckReply {
+  int code = 0;
+  std::string out;
+  std::string err;
+};
+
+CheckReply gpu_check(const std::vector<std::string>& words) {
+  std::ostringstream out;
+  std::ostringstream err;
+  const int code = run_gpu_check(words, out, err);
+  return {code, out.str(), err.str()};
+}
+
+TEST(GpuCheck, PassesWithoutCublasAndSaysWhatItSkipped) {
+  const Scratch scratch;
+  const Emulation emulation({.driver_version = 13'000, .count = 1, .major = 7, .has_blas = false});
+  EXPECT_EQ(gpu_check({"--quick", "--gpu=0", "--memory", "4MiB", "--out", "check.json"}).code, 0);
+  const Json result = Json::parse(read_file("check.json"));
+  EXPECT_EQ(result["passed"], true);
+  EXPECT_EQ(result["verdict"], "Emulated GPU: 13 passed, 2 skipped, 0 failed.");
+  EXPECT_THAT(result["checks"], testing::Contains(Json{{"name", "fp16 peak"},
+                                                       {"status", "skipped"},
+                                                       {"reason", "libcublasLt could not be loaded"}}));
+  EXPECT_TRUE(result["compute"].at("fp16_flops_per_s").is_null());
+  EXPECT_DOUBLE_EQ(result["goals"]["memory_over_driver_copy"]["ratio"],
+                   result["tiers"]["memory"]["read_bytes_per_s"].get<double>() /
+                       result["driver"]["copy_bytes_per_s"].get<double>());
+}
+
+TEST(GpuCheck, FailsWithoutAGpuOrOnAWrongResultAndRefusesBadFlags) {
+  const CheckReply absent = gpu_check({});
+  EXPECT_EQ(absent.code, 1);
+  EXPECT_EQ(Json::parse(absent.out)["passed"], false);
+
+  const Emulation emulation({.driver_version = 13'000, .count = 1, .major = 7, .garbles_products = true});
+  EXPECT_EQ(gpu_check({"--quick"}).code, 1);
+  for (const auto& [words, message] : std::vector<std::pair<std::vector<std::string>, std::string>>{
+           {{"--gpu", "1"}, "this process sees 1 GPU"},
+           {{"--gpu"}, "--gpu needs a value"},
+           {{"--fast"}, "unexpected argument"},
+           {{"--out", "/no/such/folder/x"}, "cannot write it"},
+           {{"--memory", "1MiB"}, "may use only 1.00 MiB"}}) {
+    const CheckReply reply = gpu_check(words);
+    EXPECT_EQ(reply.code, 2) << message;
+    EXPECT_THAT(reply.err, HasSubstr(message));
+  }
+}
+
+}  // namespace
+}  // namespace tierline::test
