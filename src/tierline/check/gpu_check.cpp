@@ -41,8 +41,10 @@ CheckOptions read_check_options(std::span<const std::string> words) {
     if (*word == "--quick") continue;
     refuse_if(flag != "--gpu" && flag != "--memory" && flag != "--out",
               "unexpected argument " + in_quotes(*word), "see --help");
-    refuse_if(flag == *word && ++word == words.end(), flag + " needs a value", "see --help");
-    const std::string value = word->substr(word->starts_with(flag + "=") ? flag.size() + 1 : 0);
+    const bool is_apart = flag == *word;
+    if (is_apart) ++word;
+    refuse_if(word == words.end(), flag + " needs a value", "see --help");
+    const std::string value = word->substr(is_apart ? 0 : flag.size() + 1);
     within(flag, [&] {
       if (flag == "--gpu") options.gpu = static_cast<int>(parse_count(value, 0, limits::devices));
       if (flag == "--memory") options.scope.memory = parse_size(value);

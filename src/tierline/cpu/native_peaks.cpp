@@ -10,8 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Intrinsics are the point of this file, and vector types lose their attributes in a std::array.
-// NOLINTBEGIN(portability-simd-intrinsics, modernize-avoid-c-arrays)
+// Intrinsics are the point of this file, vector types lose their attributes in a std::array, and assembly
+// takes no parentheses. NOLINTBEGIN(portability-simd-intrinsics, modernize-avoid-c-arrays,
+// bugprone-macro-parentheses)
 namespace tierline::cpu {
 namespace {
 
@@ -122,7 +123,7 @@ std::vector<PeakKernel> native_peak_kernels() {
 }
 
 }  // namespace tierline::cpu
-// NOLINTEND(portability-simd-intrinsics, modernize-avoid-c-arrays)
+// NOLINTEND(portability-simd-intrinsics, modernize-avoid-c-arrays, bugprone-macro-parentheses)
 
 #else
 

@@ -97,8 +97,6 @@ double multiply_add() {
   return hn::GetLane(hn::SumOfLanes(floats, total));
 }
 
-}  // namespace
-
 void list_kernels(ProbeKernels* kernels) {
   using enum Stream;
   *kernels = {.instruction_set = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET),
@@ -118,6 +116,7 @@ void list_kernels(ProbeKernels* kernels) {
                            {triad, "streaming stores", store_window<triad, true>, true}});
 }
 
+}  // namespace
 }  // namespace tierline::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

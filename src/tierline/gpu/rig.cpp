@@ -169,14 +169,14 @@ Reading Rig::shared_latency(Bytes size) {
       ring, [&](Count hops, Word* place) { chase_shared(m_scratch.as(), ring, hops, place); }, 0);
 }
 
-Reading Rig::shared_read(Bytes element, Bytes size, Count stride) {
-  const SharedRead read{element, size, stride, m_gpu.sms * blocks_per_sm};
+Reading Rig::shared_read(Bytes load_size, Bytes working_set, Count stride) {
+  const SharedRead read{load_size, working_set, stride, m_gpu.sms * blocks_per_sm};
   const Count warps = read.blocks * block_threads / warp_threads;
   return {
-      .kernel = std::to_string(element.value) + "-byte loads",
-      .size = size,
-      .stride = element * stride,
-      .work = stream_work(Stream::read, as_traffic(element * (warps * warp_threads * shared_loads)), false),
+      .kernel = std::to_string(load_size.value) + "-byte loads",
+      .size = working_set,
+      .stride = load_size * stride,
+      .work = stream_work(Stream::read, as_traffic(load_size * (warps * warp_threads * shared_loads)), false),
       .time = time_tallied([&](Count rounds) { read_shared(read, rounds, m_tally.as<Tally>()); },
                            [&](Count rounds) { return shared_read_reference(read, rounds) * warps; },
                            "the read of shared memory")};
@@ -188,7 +188,7 @@ Reading Rig::vector_peak() {
   return {.kernel = "multiply-add",
           .work = {.flops = {2 * static_cast<double>(each_round)}},
           .time = time_tallied([&](Count rounds) { multiply_add(blocks, rounds, m_tally.as<Tally>()); },
-                               [&](Count rounds) { return static_cast<Tally>(each_round * rounds); },
+                               [&](Count rounds) { return static_cast<Tally>(each_round) * rounds; },
                                "multiply-add")};
 }
 
@@ -201,11 +201,10 @@ Reading Rig::launches(bool as_graph) {
   const auto queue = [&](Count batches) {
     for (Count done = 0; done < batches; ++done) queue_batch();
   };
-  return {
-      .kernel = as_graph ? "in a graph" : "in a stream",
-      .work = {.operations = batch},
-      .time = time_tallied(
-          queue, [&](Count batches) { return static_cast<Tally>(batches * batch); }, "counting launches")};
+  return {.kernel = as_graph ? "in a graph" : "in a stream",
+          .work = {.operations = batch},
+          .time = time_tallied(
+              queue, [&](Count batches) { return Tally{batch} * batches; }, "counting launches")};
 }
 
 Reading Rig::time_transfer(Word* to, const Word* from, Bytes size) {

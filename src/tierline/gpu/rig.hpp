@@ -23,7 +23,7 @@ class Rig {
   Reading strided(Bytes stride);
   Reading latency(Bytes size);
 
-  Reading shared_read(Bytes element, Bytes size, Count stride);
+  Reading shared_read(Bytes load_size, Bytes working_set, Count stride);
   Reading shared_latency(Bytes size);
 
   Reading vector_peak();

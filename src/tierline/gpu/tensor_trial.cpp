@@ -81,7 +81,7 @@ void check_product(const Product& product, const RandomNumbers& numbers, NumberT
 
 /// Enough for many waves of tiles on every SM.
 Count side_for(const Properties& gpu, Bytes scratch) {
-  auto side = std::min<Count>(128 * std::bit_floor(static_cast<std::uint32_t>(gpu.sms)), 8192);
+  auto side = std::min<Count>(Count{128} * std::bit_floor(static_cast<std::uint32_t>(gpu.sms)), 8192);
   while (word_size * (3 * side * side) > scratch) side /= 2;
   return side;
 }
@@ -120,8 +120,8 @@ Reading time_product(Precision precision, const Properties& gpu, const Buffer& s
   for (const auto& multiply : blas_algorithms(product, algorithms)) {
     write_random(scratch.as(), 2 * operand.value / word_size.value, numbers.varied, numbers.fixed);
     set_bytes(product.out, 0xFF, result);
-    const Trial trial{.run = repeated_on_device(multiply),
-                      .check = [&] { check_product(product, numbers, format.result); }};
+    Trial trial{.run = repeated_on_device(multiply)};
+    trial.check = [&] { check_product(product, numbers, format.result); };
     readings.push_back({.kernel = "cuBLASLt, " + std::to_string(side) + " square",
                         .size = (operand * 2) + result,
                         .work = {.flops = {2 * std::pow(static_cast<double>(side), 3)}},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 namespace tierline {
@@ -20,9 +21,9 @@ struct Plateau {
 std::vector<Reading> undisturbed(std::span<const Reading> points) {
   std::vector<Reading> kept;
   double fastest_later = 0;
-  for (auto point = points.rbegin(); point != points.rend(); ++point) {
-    fastest_later = std::max(fastest_later, speed_of(*point));
-    if (speed_of(*point) * most_rise >= fastest_later) kept.insert(kept.begin(), *point);
+  for (const Reading& point : std::views::reverse(points)) {
+    fastest_later = std::max(fastest_later, speed_of(point));
+    if (speed_of(point) * most_rise >= fastest_later) kept.insert(kept.begin(), point);
   }
   return kept;
 }

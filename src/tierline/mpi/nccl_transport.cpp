@@ -61,18 +61,19 @@ class NcclTransport final : public Transport {
         return require(
             m_nccl.all_reduce(in(), out(), length * m_size, ncclFloat, ncclSum, ranks, cudaStreamPerThread));
       case all_gather:
-        return require(m_nccl.all_gather(in(), out(), length, ncclFloat, ranks, cudaStreamPerThread));
+        require(m_nccl.all_gather(in(), out(), length, ncclFloat, ranks, cudaStreamPerThread));
+        break;
       case reduce_scatter:
         return require(
             m_nccl.reduce_scatter(in(), out(), length, ncclFloat, ncclSum, ranks, cudaStreamPerThread));
-      case all_to_all: break;
+      case all_to_all:
+        require(m_nccl.start_group());
+        for (int peer = 0; peer < m_size; ++peer) {
+          send_from(in() + (peer * length), part, peer);
+          receive_at(out() + (peer * length), part, peer);
+        }
+        require(m_nccl.end_group());
     }
-    require(m_nccl.start_group());
-    for (int peer = 0; peer < m_size; ++peer) {
-      send_from(in() + (peer * length), part, peer);
-      receive_at(out() + (peer * length), part, peer);
-    }
-    require(m_nccl.end_group());
   }
 
   Seconds time(const std::function<void()>& queue) override { return gpu::time_on_device(queue); }

@@ -140,16 +140,16 @@ static __global__ void __launch_bounds__(block_threads)
     multiply_add(unsigned rounds, float one, Tally* tally) {
   constexpr unsigned chains = 8;
   float sums[chains];
+  // Sums that start apart can be neither merged nor done once for a whole warp.
 #pragma unroll
-  for (unsigned i = 0; i < chains; ++i)
-    sums[i] = static_cast<float>(i);  // chains that start apart cannot be merged
+  for (unsigned i = 0; i < chains; ++i) sums[i] = static_cast<float>(threadIdx.x + i);
   for (unsigned round = 0; round < rounds; ++round) {
 #pragma unroll
     for (unsigned i = 0; i < round_multiply_adds; ++i) sums[i % chains] = fmaf(sums[i % chains], one, 1.0F);
   }
   Tally done = 0;
 #pragma unroll
-  for (unsigned i = 0; i < chains; ++i) done += static_cast<Tally>(sums[i]) - i;
+  for (unsigned i = 0; i < chains; ++i) done += static_cast<Tally>(sums[i]) - (threadIdx.x + i);
   add_to_tally(done, tally);
 }
 
