@@ -9,7 +9,7 @@ tierline_module(lower USES tierline_model tierline_program)
 tierline_module(ledger USES tierline_program)
 tierline_module(engine USES tierline_lower)
 tierline_module(study USES tierline_lower tierline_ledger tierline_engine)
-tierline_module(measure USES tierline_options)
+tierline_module(measure) # it calls core, which each program brings in a form of its own
 tierline_module(cpu USES tierline_measure tierline_core PRIVATELY hwy::hwy PkgConfig::hwloc Threads::Threads)
 tierline_module(gpu OBJECTS USES tierline_measure)
 tierline_module(probe USES tierline_measure tierline_machine)
@@ -81,7 +81,8 @@ if(CMAKE_CUDA_COMPILER)
   # the header-only form, and measure and gpu do not use fmt at all.
   file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
   add_executable(tierline-gpu-check check/main.cpp check/gpu_check.cpp ${core_sources} io/encoding.cpp io/file.cpp
-    machine/machine.cpp report/fields.cpp report/render_programs.cpp report/report.cpp report/survey_tables.cpp)
+    machine/machine.cpp report/fields.cpp report/render_programs.cpp report/report.cpp report/survey_evidence.cpp
+    report/survey_tables.cpp)
   target_link_libraries(tierline-gpu-check PRIVATE tierline_gpu_backend fmt::fmt-header-only nlohmann_json::nlohmann_json)
   target_compile_options(tierline-gpu-check PRIVATE -O1)
   target_link_options(tierline-gpu-check PRIVATE -static-libstdc++ -static-libgcc -Wl,--gc-sections)

@@ -156,6 +156,7 @@ TEST_F(Cli, BadInputExitsWithTheCauseAndTheRemedy) {
            {"explain cut.json --device h200",
             "cut.json: the JSON is cut off at line 1; the file is truncated"},
            {"explain llama-3.1-8b", "--device is required"},
+           {"--format json devices", "stands before the command"},
            {"explian", "did you mean explain?"},
            {"op", "use gemm, attention"},
            {"op attention --queries 9 --context 8 --heads 1 --head-dim 8 --device t4", "--mask none"},

@@ -47,6 +47,7 @@ enum cudaError_t {
   cudaErrorMemoryAllocation,
   cudaErrorInsufficientDriver,
   cudaErrorNoDevice,
+  cudaErrorNoKernelImageForDevice,
   cudaErrorPeerAccessAlreadyEnabled
 };
 enum { cudaMemcpyDefault, cudaStreamCaptureModeThreadLocal };

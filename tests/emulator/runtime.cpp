@@ -51,6 +51,7 @@ cudaError_t done(const std::function<void()>& work) {
 }  // namespace
 
 cudaError_t emulate_launch(dim3 blocks, dim3 threads, const std::function<void()>& thread) {
+  if (emulated_gpus().major < 7) return cudaErrorNoKernelImageForDevice;
   if (blocks.x == 0 || threads.x == 0 || threads.x > 1024) return cudaErrorInvalidValue;
   const auto launch = [=] { tierline::test::run_grid(blocks.x, threads.x, thread); };
   if (recording == nullptr) return done(launch);
@@ -91,9 +92,10 @@ cudaError_t cudaGetDevice(int* gpu) { return answer(gpu, selected); }
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t*) {
   return answer(free, emulated_gpus().free_memory);
 }
+// GPU 1 can be reached directly and GPU 2 cannot; GPU 3 is someone else's.
 cudaError_t cudaDeviceCanAccessPeer(int* can, int, int peer) { return answer(can, peer % 2); }
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned) {
-  return peer == selected ? cudaErrorInvalidValue : cudaSuccess;
+  return peer == selected || peer == 3 ? cudaErrorInvalidValue : cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** data, std::size_t size) {

@@ -61,6 +61,8 @@ TEST(GpuKernels, AddUpToSumsWorkedByHand) {
             98'304ULL * 98'303);
   EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_strided(words.as(), 4096, 5, tally); }),
             5ULL * 2048 * 4095);
+  EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_own_rows(words.as(), {61'440}, 5, 1, tally); }),
+            4ULL * 15'360 * 15'359);
   // Eight warps each read all of the first 1,024 words.
   EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_shared({{4}, {4096}}, 4, tally); }), 8ULL * 512 * 1023);
   EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_shared({{16}, {4096}}, 1, tally); }), 8ULL * 512 * 1023);
@@ -88,16 +90,16 @@ class GpuSurveys : public testing::TestWithParam<bool> {};
 INSTANTIATE_TEST_SUITE_P(Backwards, GpuSurveys, testing::Bool());
 
 TEST_P(GpuSurveys, EveryKernelMatchesItsReference) {
-  const Emulation emulation({.driver_version = 13'000, .count = 3, .runs_backwards = GetParam()});
+  const Emulation emulation({.driver_version = 13'000, .count = 4, .runs_backwards = GetParam()});
   const Survey survey = gpu::survey(0, hasty(Depth::full), ignore_progress);
   EXPECT_THAT(checks_that(survey, Check::Status::failed), ElementsAre());
-  EXPECT_THAT(checks_that(survey, Check::Status::skipped), ElementsAre());
+  EXPECT_THAT(checks_that(survey, Check::Status::skipped), ElementsAre(HasSubstr("transfers to GPU 3")));
   for (const Precision precision : every<Precision>)
     EXPECT_EQ(peak_rate(survey, precision).has_value(), precision != Precision::fp8_acc16)
         << name_of(precision);
   EXPECT_THAT(names_in(survey.curves, &Curve::name),
               testing::IsSupersetOf(
-                  {"pinned to device", "device to pageable", "to GPU 1", "to GPU 2, through the host"}));
+                  {"pinned to device", "device to pageable", "to GPU 1", "through the host to GPU 2"}));
   EXPECT_EQ(survey.driver_copy->work.moved.value, 2 * survey.driver_copy->work.payload.value);
   EXPECT_EQ(survey.peaks[Precision::bf16].best()->work.flops.value, 2 * 128 * 128 * 128);
 }
@@ -113,6 +115,7 @@ TEST(GpuChecks, CatchAMissingBlockAndATransposedProduct) {
         << name_of(precision);
 
   emulated_gpus().skips_last_block = true;
+  EXPECT_THROW(rig.read(gpu::chunk_size * 2), WrongResult);
   EXPECT_THROW(rig.read(rig.buffer_size()), WrongResult);
   EXPECT_THROW(rig.write(rig.buffer_size()), WrongResult);
   EXPECT_THROW(rig.copy_within(rig.buffer_size()), WrongResult);
@@ -158,7 +161,7 @@ TEST(GpuCheck, PassesWithoutCublasAndSaysWhatItSkipped) {
   EXPECT_EQ(gpu_check({"--quick", "--gpu=0", "--memory", "4MiB", "--out", "check.json"}).code, 0);
   const Json result = Json::parse(read_file("check.json"));
   EXPECT_EQ(result["passed"], true);
-  EXPECT_EQ(result["verdict"], "Emulated GPU: 13 passed, 2 skipped, 0 failed.");
+  EXPECT_EQ(result["verdict"], "Emulated GPU: 12 passed, 2 skipped, 0 failed.");
   EXPECT_THAT(result["checks"], testing::Contains(Json{{"name", "fp16 peak"},
                                                        {"status", "skipped"},
                                                        {"reason", "libcublasLt could not be loaded"}}));
@@ -173,14 +176,18 @@ TEST(GpuCheck, FailsWithoutAGpuOrOnAWrongResultAndRefusesBadFlags) {
   EXPECT_EQ(absent.code, 1);
   EXPECT_EQ(Json::parse(absent.out)["passed"], false);
 
-  const Emulation emulation({.driver_version = 13'000, .count = 1, .major = 7, .garbles_products = true});
+  const Emulation emulation({.driver_version = 13'000, .count = 1, .major = 6});
+  EXPECT_THAT(Json::parse(gpu_check({}).out)["verdict"].get<std::string>(),
+              HasSubstr("no code for its compute capability"));
+
+  emulated_gpus() = {.driver_version = 13'000, .count = 1, .major = 7, .garbles_products = true};
   EXPECT_EQ(gpu_check({"--quick"}).code, 1);
   for (const auto& [words, message] : std::vector<std::pair<std::vector<std::string>, std::string>>{
            {{"--gpu", "1"}, "this process sees 1 GPU"},
            {{"--gpu"}, "--gpu needs a value"},
            {{"--fast"}, "unexpected argument"},
            {{"--out", "/no/such/folder/x"}, "cannot write it"},
-           {{"--memory", "1MiB"}, "may use only 1.00 MiB"}}) {
+           {{"--memory", "1MiB"}, "is too little"}}) {
     const CheckReply reply = gpu_check(words);
     EXPECT_EQ(reply.code, 2) << message;
     EXPECT_THAT(reply.err, HasSubstr(message));

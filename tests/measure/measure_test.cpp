@@ -47,6 +47,11 @@ TEST(Harness, RepeatsUntilTheClocksCostVanishesWhateverTheFirstRunsCost) {
   EXPECT_EQ(work.checks, 1);
 }
 
+TEST(Harness, AWarmUpThatWasHeldUpThroughoutIsDoneAgain) {
+  PretendWork work{.slowdown = [](std::size_t run) { return run <= 2 ? 10'000 : 1; }};
+  EXPECT_NEAR(measure(work.trial(), {}).median.value, 1e-6, 3e-9);
+}
+
 TEST(Harness, NoiseUsesUpTheBudgetAndIsReported) {
   PretendWork work{.slowdown = [](std::size_t run) { return run % 2 == 0 ? 1 : 2; }};
   const Statistics statistics = measure(work.trial(), {.sample = {0.002}, .budget = {0.1}});

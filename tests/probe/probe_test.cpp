@@ -117,11 +117,19 @@ TEST_F(Probes, AGpuBecomesTheDeviceAndTheCpuItsHost) {
   const Json probe = Json::parse(probe_with(hurry, {"--quick", "--on", "gpu:1", "--format", "json"}).out);
   ASSERT_TRUE(probe["device_file"].is_string()) << probe["warnings"];
   EXPECT_EQ(probe["environment"]["processor"], "Emulated GPU");
-  EXPECT_EQ(probe["links"].back()["name"], "to GPU 0, through the host");
+  EXPECT_EQ(probe["links"].back()["name"], "through the host to GPU 0");
   const Json device = ask_json("devices local");
   EXPECT_EQ(device["tiers"]["memory"]["capacity_bytes"], Count{16} << 30);
   EXPECT_EQ(device["tiers"]["host"]["capacity_bytes"], probe["host"]["environment"]["memory_bytes"]);
   EXPECT_THAT(probe_with(hurry, {"--on", "gpu:2"}).err, HasSubstr("this process sees 2 GPUs"));
+}
+
+TEST_F(Probes, AGpuThatCannotBeUsedLeavesTheCpuUnlessItWasAskedFor) {
+  const Emulation emulation({.driver_version = 13'000, .count = 1, .free_memory = 1 << 20});
+  const Json probe = Json::parse(probe_with(hurry, {"--quick", "--format", "json"}).out);
+  EXPECT_EQ(probe["inputs"]["on"], "cpu");
+  EXPECT_THAT(probe["gpu_absence"].get<std::string>(), HasSubstr("may use only 512 KiB of Emulated GPU"));
+  EXPECT_EQ(probe_with(hurry, {"--on", "gpu"}).code, 2);
 }
 
 TEST_F(Probes, WithoutADatasheetEveryFloorIsLabelledAsAchieved) {
@@ -177,6 +185,9 @@ TEST_F(Probes, AnUnknownGpuOrASliceOfAKnownOneGetsNoDatasheet) {
 
 TEST_F(Probes, GpusWithoutTheirBridgeTalkOverPcie) {
   Probe probe = made_up_gpu("NVIDIA H100 80GB HBM3");
+  probe.gpu->curves.back() = link_at("to GPU 1", 45e9);  // no partner, perhaps
+  report_of(probe);
+  EXPECT_NE(load_device("local").tiers[Resource::link]->measured_bandwidth->confidence, Confidence::probed);
   probe.gpu->has_nvlink = false;
   report_of(probe);
   EXPECT_EQ(ask_json(one_step + std::string("local --tp 2"))["decode"]["bytes"]["link"], 0);

@@ -10,7 +10,7 @@
 #include "tierline/gpu/survey.hpp"
 #include "tierline/io/file.hpp"
 #include "tierline/report/render.hpp"
-#include "tierline/report/survey_tables.hpp"
+#include "tierline/report/survey_evidence.hpp"
 
 namespace tierline {
 namespace {
@@ -24,7 +24,7 @@ Usage: tierline-gpu-check [--gpu N] [--quick] [--memory SIZE] [--out FILE]
   --memory SIZE  Use at most this much of the GPU
   --out FILE     Write the result here instead of printing it
 
-Exit code 0: no check failed. 1: one did, or there is no GPU. 2: bad input.
+Exit code 0: no check failed. 1: one did, or no GPU can be used. 2: bad input.
 )";
 
 struct CheckOptions {
@@ -47,7 +47,7 @@ CheckOptions read_check_options(std::span<const std::string> words) {
     const std::string value = word->substr(is_apart ? 0 : flag.size() + 1);
     within(flag, [&] {
       if (flag == "--gpu") options.gpu = static_cast<int>(parse_count(value, 0, limits::devices));
-      if (flag == "--memory") options.scope.memory = parse_size(value);
+      if (flag == "--memory") options.scope.memory = parse_probe_memory(value);
       if (flag == "--out" && value != "-") require_writable(options.out.emplace(value));
     });
   }
@@ -76,18 +76,24 @@ Prose check_verdict(std::string sentence) {
 /// The report, and whether it is a pass.
 std::pair<Report, bool> check_gpu(const CheckOptions& options, std::ostream& log) {
   Report report{.command = "gpu-check"};
+  const auto nothing_checked = [&](std::string_view reason) {
+    report.sections.emplace_back(check_verdict(fmt::format("Nothing was checked: {}.", reason)));
+    return std::pair(report, false);
+  };
   const gpu::Census census = gpu::take_census();
-  if (census.gpus == 0) {
-    report.sections.emplace_back(check_verdict(fmt::format("Nothing was checked: {}.", census.absence)));
-    return {report, false};
-  }
+  if (census.gpus == 0) return nothing_checked(census.absence);
   refuse_if(options.gpu >= census.gpus,
             fmt::format("--gpu {}: this process sees {}", options.gpu, count_of(census.gpus, "GPU")),
             "they are numbered from 0");
-  // A line for each step, so that a log shows where a GPU hung.
-  const Survey survey = gpu::survey(options.gpu, options.scope, [&](std::string_view doing, double done) {
-    if (done < 1) log << fmt::format("{:3.0f}% {}\n", 100 * done, doing) << std::flush;
-  });
+  Survey survey;
+  try {
+    // A line for each step, so that a log shows where a GPU hung.
+    survey = gpu::survey(options.gpu, options.scope, [&](std::string_view doing, double done) {
+      if (done < 1) log << fmt::format("{:3.0f}% {}\n", 100 * done, doing) << std::flush;
+    });
+  } catch (const InputError& error) {
+    return nothing_checked(error.what());
+  }
   const auto count = [&](Check::Status status) {
     return std::ranges::count(survey.checks, status, &Check::status);
   };

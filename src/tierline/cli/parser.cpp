@@ -79,6 +79,9 @@ std::vector<std::string_view> names_under(std::span<const Command> commands, con
   }
   if (!word.starts_with('-')) throw InputError("unexpected argument " + in_quotes(word), help_hint(command));
   const std::string_view flag = word.substr(0, word.find('='));
+  if (std::ranges::count(names, flag) > 0)
+    throw InputError(fmt::format("{} stands before the command", in_quotes(flag)),
+                     "put it after " + command->name);
   throw InputError(fmt::format("{} has no flag {}", command->name, in_quotes(flag)),
                    suggest(flag, names).value_or(help_hint(command)));
 }

@@ -34,10 +34,7 @@ void parse_processor(std::string_view typed, ProbeRequest& request) {
 ProbeRequest read_probe_request(const Arguments& arguments) {
   ProbeRequest request{scope_at(arguments.has("--quick") ? Depth::quick : Depth::full)};
   request.scope.threads = arguments.count("--threads", limits::devices);
-  request.scope.memory = arguments.parsed("--memory", parse_size);
-  refuse_if(request.scope.memory.value_or(least_probe_memory) < least_probe_memory,
-            "--memory: " + in_quotes(arguments.text("--memory")) + " is too little",
-            "give " + display(least_probe_memory) + " or more");
+  request.scope.memory = arguments.parsed("--memory", parse_probe_memory);
   if (arguments.has("--on")) within("--on", [&] { parse_processor(arguments.text("--on"), request); });
   return request;
 }
@@ -102,12 +99,17 @@ Probe probe_machine(const ProbeRequest& request, const Progress& progress) {
               .host = host_name(),
               .date = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)))};
   const std::optional<int> gpu = choose_gpu(request);
-  if (gpu) probe.gpu = gpu::survey(*gpu, request.scope, part_of(progress, 0, 0.5));
   if (!gpu && request.on != ProbeRequest::On::cpu) probe.gpu_absence = gpu::take_census().absence;
+  try {
+    if (gpu) probe.gpu = gpu::survey(*gpu, request.scope, part_of(progress, 0, 0.5));
+  } catch (const InputError& error) {
+    if (request.on == ProbeRequest::On::gpu) throw;
+    probe.gpu_absence = error.what();
+  }
   Scope on_host = request.scope;
   // Beside a GPU, a quick probe wants only the host's memory.
-  if (gpu && on_host.depth == Depth::quick) on_host.depth = Depth::brief;
-  probe.cpu = cpu::survey(on_host, part_of(progress, gpu ? 0.5 : 0, 1));
+  if (probe.gpu && on_host.depth == Depth::quick) on_host.depth = Depth::brief;
+  probe.cpu = cpu::survey(on_host, part_of(progress, probe.gpu ? 0.5 : 0, 1));
   return probe;
 }
 

@@ -7,6 +7,8 @@
 
 namespace tierline::cpu {
 
+inline constexpr Bytes huge_page{Count{2} << 20U};
+
 /// Memory straight from the system, in huge pages where it grants them. Nothing has touched it, so each page
 /// lands on the NUMA node of the thread that first does.
 class Pages {

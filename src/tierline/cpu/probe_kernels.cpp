@@ -2,6 +2,7 @@
 #include "tierline/cpu/probe_kernels.hpp"
 
 #include <array>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -51,7 +52,9 @@ std::uint32_t read_window(std::span<float> window, Count passes, float /*seed*/)
     }
     total = hn::Add(total, hn::Xor(hn::Xor3(folds[0], folds[1], folds[2]), folds[3]));
   }
-  return hn::GetLane(hn::SumOfLanes(words, total));
+  std::array<std::uint32_t, lanes> totals{};
+  hn::StoreU(total, words, totals.data());
+  return std::reduce(totals.begin(), totals.end());
 }
 
 template <Stream Kind, bool BypassesCache>

@@ -25,6 +25,12 @@ Bytes slice_size_for(Bytes total, Count threads) {
   return granule * std::max<Count>(total.value / threads / granule.value, 1);
 }
 
+/// A huge page that two slices shared would be far from one of their threads.
+Bytes pitch_for(Bytes slice, const Topology& topology) {
+  const bool is_apart = topology.nodes().size() > 1 && slice > huge_page;
+  return is_apart ? huge_page * ceil_div(slice.value, huge_page.value) : slice;
+}
+
 std::uint32_t read_reference(std::span<const float> window, Count passes, std::size_t lanes) {
   std::array<std::uint32_t, 16> folds{};
   for (std::size_t i = 0; i < window.size(); ++i)
@@ -70,16 +76,19 @@ Rig::Rig(const Topology& topology, std::span<const Processor> processors, Bytes 
          std::optional<Count> node)
     : m_team(topology, processors),
       m_slice_size(slice_size_for(total, m_team.size())),
-      m_pages(m_slice_size * m_team.size()),
+      m_pitch(pitch_for(m_slice_size, topology)),
+      m_pages(m_pitch * m_team.size()),
       m_cursors(m_team.size()) {
   if (node && !topology.place(m_pages.bytes(), *node))
     throw Skipped("the system does not let this process choose a NUMA node");
   m_team.run([&](Count member) { fill(slice(member)); });
+  if (node && !topology.lies_on(m_pages.bytes(), *node))
+    throw Skipped("NUMA node " + std::to_string(*node) + " has too little free memory");
 }
 
 std::span<float> Rig::slice(Count member) const {
-  const Count length = m_slice_size.value / float_size.value;
-  return m_pages.as<float>().subspan(member * length, length);
+  return m_pages.as<float>().subspan(member * m_pitch.value / float_size.value,
+                                     m_slice_size.value / float_size.value);
 }
 
 // A thread that is ahead takes batches from the others, so that slow cores do not set the pace for fast ones.

@@ -47,6 +47,7 @@ class Rig {
   ProbeKernels m_kernels = probe_kernels();
   Team m_team;
   Bytes m_slice_size;
+  Bytes m_pitch;  ///< from one slice to the next
   Pages m_pages;
   float m_seed = 1;
   std::vector<Cursor> m_cursors;

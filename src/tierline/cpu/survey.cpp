@@ -9,16 +9,17 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/cpu/allowance.hpp"
+#include "tierline/cpu/cache_levels.hpp"
 #include "tierline/cpu/rig.hpp"
 #include "tierline/cpu/sensors.hpp"
 #include "tierline/cpu/working_sets.hpp"
-#include "tierline/measure/curve_fits.hpp"
 
 namespace tierline::cpu {
 namespace {
 
-constexpr std::array cache_resources{Resource::sram, Resource::l2, Resource::llc};
 constexpr Bytes least_working_set{6144};
+/// A quick probe looks closely at working sets up to this.
+constexpr Bytes quick_detail{Count{32} << 20U};
 
 std::string kernel_release() {
   utsname names{};
@@ -46,7 +47,8 @@ class Surveyor {
   Survey run(const Progress& progress) {
     std::vector<Counters> history{read_counters(m_processors)};
     std::vector<Task> tasks = m_scope.depth == Depth::brief ? std::vector<Task>() : tasks_of_fewer_threads();
-    const std::vector<Task> round{{"reads at each level", [&] { read_each_level(); }},
+    const std::vector<Task> round{{"stores in each cache", [&] { store_in_caches(); }},
+                                  {"reads at each level", [&] { read_each_level(); }},
                                   {"arithmetic", [&] {
                                      measure_peaks();
                                      history.push_back(read_counters(m_processors));
@@ -127,11 +129,17 @@ class Surveyor {
   [[nodiscard]] std::vector<Bytes> working_sets(const Rig& on, double per_doubling) const {
     std::vector<Bytes> sizes = sizes_between(least_working_set, on.slice_size(),
                                              is_full() ? 2 * per_doubling : per_doubling, window_granule);
-    // The largest take the most time, and show the least.
-    if (!is_full() && !m_caches.empty())
-      std::erase_if(sizes, [&](Bytes size) {
-        return size > scaled(m_caches.back().size, 1.5) && size < on.slice_size();
-      });
+    if (is_full() || m_caches.empty()) return sizes;
+    // The largest take the most time, and show the least. One just past the last cache stands for them.
+    const Bytes past_cache = scaled(m_caches.back().size, 1.5);
+    const bool is_vast = past_cache > quick_detail * 4;
+    std::erase_if(sizes, [&](Bytes size) {
+      return size < on.slice_size() && size > (is_vast ? quick_detail : past_cache);
+    });
+    if (is_vast && past_cache < on.slice_size()) {
+      const std::vector<Bytes> few = sizes_between(scaled(past_cache, 0.25), past_cache, 1, window_granule);
+      sizes.insert(sizes.end() - 1, few.begin(), few.end());
+    }
     return sizes;
   }
 
@@ -149,7 +157,7 @@ class Surveyor {
 
   void trace_one_thread() {
     Rig& one = rig(1);
-    const Bytes retraced = is_full() ? one.slice_size() : Bytes{Count{32} << 20U};
+    const Bytes retraced = is_full() ? one.slice_size() : quick_detail;
     const auto read_at = [&](Bytes size) {
       return one.stream(usual_kernel(Stream::read), size, m_scope.effort);
     };
@@ -161,42 +169,9 @@ class Surveyor {
     m_survey.curves.insert(m_survey.curves.end(), {reads, latencies});
 
     m_survey.levels.back().latency = latencies.points.back();
-    // Far beyond the caches, latency steps up once more as the page tables stop fitting in them.
-    std::vector<Reading> near = latencies.points;
-    if (!m_caches.empty())
-      std::erase_if(near, [&](const Reading& point) { return point.size > m_caches.back().size * 2; });
-    add_cache_levels(find_caches(near), find_caches(reads.points));
-  }
-
-  void add_cache_levels(std::span<const FoundCache> by_latency, std::span<const FoundCache> by_bandwidth) {
-    const bool are_reported = !m_caches.empty();
-    // Unless the system says otherwise, the last cache is taken to be shared and the others private.
-    for (std::size_t i = 0; !are_reported && i < by_latency.size(); ++i) {
-      const bool is_shared = i > 0 && i + 1 == by_latency.size();
-      m_caches.push_back({by_latency[i].size, by_latency[i].size * (is_shared ? 1 : m_survey.units)});
-    }
-    std::vector<Bytes> sizes(m_caches.size());
-    std::ranges::transform(m_caches, sizes.begin(), &Cache::size);
-    const auto chased = match_caches(by_latency, sizes);
-    const auto streamed = match_caches(by_bandwidth, sizes);
-    for (std::size_t i = 0; i < std::min(m_caches.size(), cache_resources.size()); ++i) {
-      Level level{.resource = cache_resources[i], .name = fmt::format("L{}", i + 1)};
-      if (are_reported) {
-        level.capacity = m_caches[i].total;
-        level.reported_size = sizes[i];
-      }
-      if (const auto& found = chased[i]) {
-        level.size_by_latency = found->size;
-        level.latency = found->typical;
-      }
-      if (const auto& found = streamed[i]) {
-        level.size_by_bandwidth = found->size;
-        // A guest may get only a part of the last cache, and its working set must stay within that.
-        if (i > 0 && i + 1 == m_caches.size())
-          m_caches[i].total = scaled(m_caches[i].total, std::min(found->size / sizes[i], 1.0));
-      }
-      m_survey.levels.insert(m_survey.levels.end() - 1, level);
-    }
+    const CacheLevels found = cache_levels(m_caches, m_survey.units, reads, latencies);
+    m_survey.levels.insert(m_survey.levels.begin(), found.levels.begin(), found.levels.end());
+    m_caches = found.usable;
   }
 
   [[nodiscard]] std::vector<Count> thread_counts() const {
@@ -268,13 +243,17 @@ class Surveyor {
     }
   }
 
-  void store_at_each_level(Stream stream) {
-    for (Level& level : m_survey.levels) {
-      const Bytes size = set_at(level).size;
-      if (size > whole_rig().slice_size()) continue;
-      Reading reading = best_of_kernels(whole_rig(), stream, size);
-      if (&level == m_survey.levels.data() && is_on_chip(level.resource)) reading.work.allocated = {};
-      level.streams[stream].rounds.push_back(reading);
+  void store_at(Level& level, Stream stream) {
+    const Bytes size = set_at(level).size;
+    if (size > whole_rig().slice_size()) return;
+    Reading reading = best_of_kernels(whole_rig(), stream, size);
+    if (level.resource == Resource::sram) reading.work.allocated = {};
+    level.streams[stream].rounds.push_back(reading);
+  }
+
+  void store_in_caches() {
+    for (Level& level : std::span(m_survey.levels).first(m_survey.levels.size() - 1)) {
+      for (const Stream stream : {Stream::write, Stream::copy, Stream::triad}) store_at(level, stream);
     }
   }
 
@@ -300,13 +279,18 @@ class Surveyor {
     if (m_scope.depth == Depth::brief) return tasks;
     for (const Stream stream : every<Stream>) {
       const std::string name(name_of(stream));
-      if (stream != Stream::read)
-        tasks.push_back({name + " at each level", [this, stream] { store_at_each_level(stream); }});
       // One thread's reads were traced in the search for the caches.
-      if (stream == Stream::read ? m_survey.units == 1 : !is_full()) continue;
-      tasks.push_back({name + " against working set", [this, stream] {
-                         m_survey.curves.push_back(bandwidth_curve(whole_rig(), stream, 1));
-                       }});
+      if (stream == Stream::read ? m_survey.units > 1 : is_full()) {
+        tasks.push_back({name + " against working set", [this, stream] {
+                           m_survey.curves.push_back(bandwidth_curve(whole_rig(), stream, 1));
+                         }});
+      }
+    }
+    // Each of these costs a lap of main memory, so they get fewer rounds than reads do.
+    for (int round = 0; round < (is_full() ? 3 : 1); ++round) {
+      for (const Stream stream : {Stream::write, Stream::copy, Stream::triad})
+        tasks.push_back(
+            {"stores in main memory", [this, stream] { store_at(m_survey.levels.back(), stream); }});
     }
     tasks.push_back({"cold read", [this] { read_cold(); }});
     return tasks;

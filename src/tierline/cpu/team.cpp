@@ -22,6 +22,7 @@ unsigned await_change(const std::atomic<unsigned>& value, unsigned old) {
       if (const unsigned now = value.load(std::memory_order_acquire); now != old) return now;
       hwy::Pause();
     }
+    std::this_thread::yield();  // in case whoever it waits for shares its processor
     if (Clock::now() - start > patience) value.wait(old, std::memory_order_acquire);
   }
 }

@@ -139,6 +139,21 @@ bool Topology::place(std::span<std::byte> memory, Count node) const {
                                 HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_BYNODESET) == 0;
 }
 
+bool Topology::lies_on(std::span<const std::byte> memory, Count node) const {
+  constexpr std::size_t samples = 100;
+  constexpr int most_strays = 3;
+  const Bitmap found = bitmap_of({});
+  int strays = 0;
+  for (std::size_t sample = 0; sample < samples; ++sample) {
+    const bool is_told =
+        hwloc_get_area_memlocation(m_topology.get(), &memory[memory.size() / samples * sample], 1,
+                                   found.get(), HWLOC_MEMBIND_BYNODESET) == 0 &&
+        hwloc_bitmap_iszero(found.get()) == 0;
+    if (is_told && hwloc_bitmap_isset(found.get(), static_cast<unsigned>(node)) == 0) ++strays;
+  }
+  return strays <= most_strays;
+}
+
 std::string hwloc_version() { return HWLOC_VERSION; }
 
 }  // namespace tierline::cpu

@@ -45,8 +45,11 @@ class Topology {
 
   /// Keeps the calling thread on these.
   [[nodiscard]] bool pin(std::span<const Processor> processors) const;
-  /// For pages that have not been touched yet.
+  /// For pages that have not been touched yet. A node that is full lets them go elsewhere.
   [[nodiscard]] bool place(std::span<std::byte> memory, Count node) const;
+
+  /// Whether nearly all of a sample of its pages did go there, as far as the system tells.
+  [[nodiscard]] bool lies_on(std::span<const std::byte> memory, Count node) const;
 
  private:
   std::shared_ptr<hwloc_topology> m_topology;

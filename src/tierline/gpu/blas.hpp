@@ -17,8 +17,8 @@ struct Product {
   void* out = nullptr;
 };
 
-/// Up to `most` of cuBLASLt's ways to compute it, its favourite first. Throws Skipped if there is none, or if
-/// the library is absent.
+/// Up to `most` of cuBLASLt's ways to compute it, its favourite first. Throws Skipped if the library is
+/// absent, or lacks fp4.
 std::vector<std::function<void()>> blas_algorithms(const Product& product, int most);
 
 }  // namespace tierline::gpu

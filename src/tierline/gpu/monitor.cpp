@@ -7,7 +7,6 @@
 #include "tierline/io/shared_library.hpp"
 
 namespace tierline::gpu {
-namespace {
 
 /// The few calls that are used. Their header is not part of every CUDA toolkit. Each returns zero for
 /// success.
@@ -41,6 +40,8 @@ struct Nvml {
   }
 };
 
+namespace {
+
 struct ThrottleCause {
   Nvml::Reasons bits;
   const char* name;
@@ -49,6 +50,9 @@ struct ThrottleCause {
 constexpr std::array throttle_causes{
     ThrottleCause{0x2, "a clock setting", false}, ThrottleCause{0x4, "the power cap", false},
     ThrottleCause{0x8 | 0x80, "a hardware slowdown", true}, ThrottleCause{0x20 | 0x40, "heat", true}};
+
+constexpr unsigned most_percent_busy = 20;
+constexpr std::chrono::milliseconds look_interval{100};
 
 std::optional<Count> in_watts(std::optional<unsigned> milliwatts) {
   return milliwatts ? std::optional<Count>((*milliwatts + 500) / 1000) : std::nullopt;
@@ -94,17 +98,21 @@ Monitor::Monitor(const std::string& bus_id, const std::string& library) {
     m_watch.reset();
     return;
   }
-  m_watch->use_before = nvml.ask<Nvml::Use>("nvmlDeviceGetUtilizationRates", m_watch->device);
+  // The figure covers up to the last second, which may hold a survey of our own.
+  for (int looks = 12; looks > 0; --looks) {
+    m_watch->use_before = nvml.ask<Nvml::Use>("nvmlDeviceGetUtilizationRates", m_watch->device);
+    if (m_watch->use_before.value_or(Nvml::Use{}).gpu <= most_percent_busy) break;
+    std::this_thread::sleep_for(look_interval);
+  }
   m_watcher = std::jthread([watch = m_watch](const std::stop_token& stop) {
     do {
-      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      std::this_thread::sleep_for(look_interval);
       watch->look();
     } while (!stop.stop_requested());
   });
 }
 
 void Monitor::record(Survey& survey) {
-  constexpr unsigned most_percent_busy = 20;
   m_watcher = {};
   if (!m_watch) return;
   const Watch& watch = *m_watch;

@@ -13,7 +13,7 @@ namespace tierline::gpu {
 using Word = std::uint32_t;
 using Tally = unsigned long long;  ///< as atomicAdd spells it
 
-inline constexpr unsigned tally_slots = 256;
+inline constexpr unsigned tally_slots = 4096;
 inline constexpr unsigned block_threads = 256;
 inline constexpr unsigned warp_threads = 32;
 inline constexpr Bytes word_size{sizeof(Word)};
@@ -31,6 +31,12 @@ std::string compiler_version();
 void write_counting(Word* words, Bytes size, Word first, Count passes = 1);
 /// From L2 or beyond, never from L1.
 void read_words(const Word* words, Bytes size, Count passes, Tally* tally);
+/// The same, for a size that is a whole number of rows for each of `blocks`, which must all be resident. No
+/// two read the same line, so none can ride on another's misses where the passes are short enough to overlap.
+void read_own_rows(const Word* words, Bytes size, Count blocks, Count rounds, Tally* tally);
+inline constexpr Bytes row_size{Count{16} * block_threads};
+inline constexpr unsigned round_passes = 8;
+
 void copy_words(Word* to, const Word* from, Bytes size, Count passes);
 
 /// Random bits where `varied` has ones, and `fixed` elsewhere.

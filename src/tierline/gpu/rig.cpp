@@ -9,6 +9,7 @@ namespace {
 
 /// So that an SM has warps enough to hide any latency on the chip.
 constexpr Count blocks_per_sm = 8;
+constexpr Count resident_blocks_per_sm = 4;  // on every GPU from 7.5 on
 constexpr std::uint8_t poison = 0xA5;
 
 Count words_in(Bytes size) { return size.value / word_size.value; }
@@ -77,13 +78,28 @@ Statistics Rig::time_tallied(const std::function<void(Count)>& queue,
   return measure(trial, m_effort);
 }
 
-Reading Rig::read(Bytes size, bool is_cold) {
+Reading Rig::read(Bytes size) {
+  // Passes overlap when the resident blocks cover more than the working set. That matters once it can miss
+  // L2.
+  if (size > scaled(m_gpu.l2, 0.5) && size < chunk_size * (m_gpu.sms * blocks_per_sm))
+    return read_apart(size);
   return {.kernel = "16-byte loads",
           .size = size,
           .work = stream_work(Stream::read, as_traffic(size), false),
           .time = time_tallied(
               [&](Count passes) { read_words(m_source.as(), size, passes, m_tally.as<Tally>()); },
-              [&](Count passes) { return sum_below(words_in(size)) * passes; }, "read", is_cold)};
+              [&](Count passes) { return sum_below(words_in(size)) * passes; }, "read")};
+}
+
+Reading Rig::read_apart(Bytes near_size) {
+  const Count blocks = std::min(m_gpu.sms * resident_blocks_per_sm, near_size.value / row_size.value);
+  const Bytes size = row_size * (near_size.value / row_size.value / blocks * blocks);
+  return {.kernel = "16-byte loads, each block of its own rows",
+          .size = size,
+          .work = stream_work(Stream::read, as_traffic(size * round_passes), false),
+          .time = time_tallied(
+              [&](Count rounds) { read_own_rows(m_source.as(), size, blocks, rounds, m_tally.as<Tally>()); },
+              [&](Count rounds) { return sum_below(words_in(size)) * round_passes * rounds; }, "read")};
 }
 
 Reading Rig::write(Bytes size) {

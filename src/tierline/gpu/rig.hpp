@@ -15,7 +15,8 @@ class Rig {
   /// Holds nothing from one trial to the next.
   [[nodiscard]] const Buffer& scratch() const { return m_scratch; }
 
-  Reading read(Bytes size, bool is_cold = false);
+  /// May read a little less than `size`, and says so.
+  Reading read(Bytes size);
   Reading write(Bytes size);
   /// Between two arrays of this size, by our kernel or by cudaMemcpy.
   Reading copy_within(Bytes size, bool by_driver = false);
@@ -34,6 +35,7 @@ class Rig {
   Reading fetch(Word* outside, Bytes size);
 
  private:
+  Reading read_apart(Bytes near_size);
   Statistics time_tallied(const std::function<void(Count)>& queue,
                           const std::function<Tally(Count)>& expected, const std::string& kernel,
                           bool is_cold = false);

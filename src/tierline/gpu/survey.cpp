@@ -37,6 +37,7 @@ class Surveyor {
         .processor = m_gpu.name, .runtime = runtime_version(), .compiler = compiler_version()};
     m_survey.units = m_gpu.sms;
     m_survey.compute_capability = std::to_string(m_gpu.major) + "." + std::to_string(m_gpu.minor);
+    m_survey.bus_id = m_gpu.bus_id;
     m_survey.gpus_in_host = take_census().gpus;
     m_survey.shares_host_memory = m_gpu.is_integrated;
     m_survey.levels = {
@@ -47,6 +48,9 @@ class Surveyor {
          .is_affected_by_cache = m_rig.buffer_size() < m_gpu.l2 * 4}};
     if (memory().is_affected_by_cache)
       m_survey.limits.push_back(describe_cramped(m_rig.buffer_size(), memory()));
+    if (product_side(m_gpu, m_rig.buffer_size()) < product_side(m_gpu, largest_buffer))
+      m_survey.limits.emplace_back(
+          "there is too little memory for matrices that reach the tensor cores' peak");
   }
 
   Survey run(const Progress& progress) {
@@ -152,22 +156,22 @@ class Surveyor {
   }
 
   void trace_peer(int peer) {
-    const bool is_direct = enable_peer(peer);
-    const Buffer there = buffer_on(peer, largest_message());
+    const auto [there, is_direct] = reach(peer);
     add_curve(Sweep::transfer,
-              std::string(peer_prefix) + std::to_string(peer) + (is_direct ? "" : ", through the host"),
-              message_sizes(), [&](Bytes size) { return m_rig.send(there.as(), size); });
+              (is_direct ? std::string(peer_prefix) : "through the host to GPU ") + std::to_string(peer),
+              message_sizes(), [&, &there = there](Bytes size) { return m_rig.send(there.as(), size); });
   }
 
-  [[nodiscard]] Buffer buffer_on(int peer, Bytes size) const {
+  /// A buffer on that GPU, and whether copies go straight there.
+  [[nodiscard]] std::pair<Buffer, bool> reach(int peer) const {
     try {
       select(peer);
-      const Buffer buffer(size);
+      const Buffer buffer(largest_message());
       select(m_index);
-      return buffer;
+      return {buffer, enable_peer(peer)};
     } catch (const InputError& error) {
       select(m_index);
-      throw Skipped(error.what());  // that GPU is someone else's
+      throw Skipped(error.cause());  // that GPU may be someone else's
     }
   }
 
@@ -194,7 +198,6 @@ class Surveyor {
           {"bandwidth against working set", [this] { trace_bandwidth(); }},
           {"write and copy", [this] { store_at_each_level(); }},
           {"cudaMemcpy", [this] { m_survey.driver_copy = m_rig.copy_within(m_rig.buffer_size(), true); }},
-          {"cold read", [this] { l2().cold_read = m_rig.read(set_in_l2(), true); }},
           {"latency", [this] { trace_latency(); }},
           {"strides", [this] { sweep_strides(); }},
           {"bank conflicts", [this] { sweep_banks(); }},

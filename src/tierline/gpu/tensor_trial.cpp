@@ -79,13 +79,6 @@ void check_product(const Product& product, const RandomNumbers& numbers, NumberT
   }
 }
 
-/// Enough for many waves of tiles on every SM.
-Count side_for(const Properties& gpu, Bytes scratch) {
-  auto side = std::min<Count>(Count{128} * std::bit_floor(static_cast<std::uint32_t>(gpu.sms)), 8192);
-  while (word_size * (3 * side * side) > scratch) side /= 2;
-  return side;
-}
-
 }  // namespace
 
 double value_of(std::uint32_t bits, NumberType type) {
@@ -108,10 +101,16 @@ std::vector<Precision> tensor_precisions(const Properties& gpu) {
   return precisions;
 }
 
+Count product_side(const Properties& gpu, Bytes scratch) {
+  auto side = std::min<Count>(Count{128} * std::bit_floor(static_cast<std::uint32_t>(gpu.sms)), 8192);
+  while (word_size * (3 * side * side) > scratch) side /= 2;
+  return side;
+}
+
 Reading time_product(Precision precision, const Properties& gpu, const Buffer& scratch, int algorithms,
                      const Effort& effort) {
   const TensorFormat& format = *std::ranges::find(tensor_formats, precision, &TensorFormat::precision);
-  const Count side = side_for(gpu, scratch.size());
+  const Count side = product_side(gpu, scratch.size());
   const Bytes operand{side * side * format.operand.bits / 8};
   const Bytes result{side * side * format.result.bits / 8};
   const Product product{precision, side, scratch.as(), scratch.as(operand), scratch.as(operand * 2)};

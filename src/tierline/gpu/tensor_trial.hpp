@@ -20,6 +20,9 @@ double value_of(std::uint32_t bits, NumberType type);
 /// The precisions that a GPU of this generation has tensor cores for, and cuBLASLt can use.
 std::vector<Precision> tensor_precisions(const Properties& gpu);
 
+/// Enough for many waves of tiles on every SM, if three such matrices fit in `scratch`.
+Count product_side(const Properties& gpu, Bytes scratch);
+
 /// The fastest of `algorithms` of cuBLASLt on square matrices of random numbers, which draw more power than
 /// zeros and so run slower. Uses `scratch` for all three.
 Reading time_product(Precision precision, const Properties& gpu, const Buffer& scratch, int algorithms,

@@ -60,11 +60,21 @@ Statistics summarize(std::span<const Seconds> samples, Share tolerance) {
 }
 
 Statistics measure(const Trial& trial, const Effort& effort) {
-  const Count repetitions = warm_up(trial, trial.evict ? Seconds{} : effort.sample);
+  const Seconds least = trial.evict ? Seconds{} : effort.sample;
+  Count repetitions = warm_up(trial, least);
+  constexpr int most_warm_ups = 3;
+  int warm_ups = 1;
   std::vector<Seconds> samples;
   for (Seconds spent;;) {
     if (trial.evict) trial.evict();
     const Seconds time = trial.run(repetitions);
+    // A sample this short shows that the whole warm-up was held up.
+    if (time < least / 4 && warm_ups++ < most_warm_ups) {
+      repetitions = warm_up(trial, least);
+      samples.clear();
+      spent = {};
+      continue;
+    }
     samples.push_back(time / static_cast<double>(repetitions));
     spent += time;
     if (std::ssize(samples) < effort.least_samples) continue;

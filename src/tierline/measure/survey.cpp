@@ -2,11 +2,22 @@
 
 #include <algorithm>
 
+#include "tierline/core/error.hpp"
+#include "tierline/core/parse.hpp"
+#include "tierline/core/text.hpp"
+
 namespace tierline {
 
 Scope scope_at(Depth depth) {
   if (depth == Depth::full) return {.depth = depth};
   return {.depth = depth, .effort = {.sample = {0.0005}, .budget = {0.006}, .least_samples = 5}};
+}
+
+Bytes parse_probe_memory(std::string_view text) {
+  const Bytes size = parse_size(text);
+  refuse_if(size < least_probe_memory, in_quotes(text) + " is too little",
+            "give " + display(least_probe_memory) + " or more");
+  return size;
 }
 
 void note_clock(Environment& environment, std::optional<Count> mhz) {

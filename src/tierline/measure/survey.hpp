@@ -28,6 +28,8 @@ struct Scope {
 Scope scope_at(Depth depth);
 
 inline constexpr Bytes least_probe_memory{Count{4} << 20U};
+/// A size of at least that.
+Bytes parse_probe_memory(std::string_view text);
 
 /// What the figures were measured on. An empty field is one that the system would not tell.
 struct Environment {
@@ -92,6 +94,7 @@ struct Survey {
   Environment environment;
   Count units = 1;                 ///< threads, or SMs
   std::string compute_capability;  ///< empty for a CPU
+  std::string bus_id;
   bool shares_host_memory = true;
   std::optional<bool> has_nvlink;
   Count gpus_in_host = 0;

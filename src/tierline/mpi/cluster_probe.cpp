@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include <fmt/core.h>
@@ -47,13 +48,15 @@ class ClusterProber {
     Probe probe;
     gather_summaries(part_of(progress, 0, 0.2));
     if (m_world.rank() == 0) probe = cli::probe_machine(m_request, part_of(progress, 0.2, 0.7));
+    if (probe.gpu) probe.gpu->gpus_in_host = std::max(probe.gpu->gpus_in_host, m_gpus_in_host);
     if (probe.cpu.units == 1 && !probe.cpu.limits.empty() && !m_request.scope.threads)
       probe.cpu.limits.emplace_back("mpirun --bind-to none, or srun --cpus-per-task, gives a rank more");
     m_world.rest();
-    measure_links("MPI", *mpi_transport(), part_of(progress, 0.7, 0.85));
+    m_transport = mpi_transport();
+    measure_links("MPI", *m_transport, part_of(progress, 0.7, 0.85));
     try {
-      measure_links("NCCL", *nccl_transport(m_gpu, std::max(m_largest, least_buffer())),
-                    part_of(progress, 0.85, 1));
+      m_transport = nccl_transport(m_gpu, std::max(m_largest, least_buffer()));
+      measure_links("NCCL", *m_transport, part_of(progress, 0.85, 1));
     } catch (const Skipped& reason) {
       m_cluster.checks.push_back({"NCCL", Check::Status::skipped, reason.what()});
     }
@@ -70,16 +73,17 @@ class ClusterProber {
   void gather_summaries(const Progress& progress) {
     Scope brief = m_request.scope;
     brief.depth = Depth::brief;
-    RankSummary own;
+    Survey survey;
     for (int turn = 0; turn < m_host.size(); ++turn) {
       progress("every rank's own probe", static_cast<double>(turn) / m_host.size());
       if (turn == m_host.rank())
-        own = summary_of(
-            m_gpu ? gpu::survey(*m_gpu, brief, ignore_progress) : cpu::survey(brief, ignore_progress),
-            cli::host_name());
+        survey = m_gpu ? gpu::survey(*m_gpu, brief, ignore_progress) : cpu::survey(brief, ignore_progress);
       m_host.rest();
     }
     m_world.rest();
+    const std::vector<std::string> buses = texts_from_each(m_host, survey.bus_id);
+    m_gpus_in_host = std::ssize(std::set(buses.begin(), buses.end()));
+    const RankSummary own = summary_of(survey, cli::host_name());
     const auto hosts = texts_from_each(m_world, own.host);
     const auto processors = texts_from_each(m_world, own.processor);
     for (const RankFigures& figures : m_world.from_each<RankFigures>(own)) {
@@ -138,6 +142,9 @@ class ClusterProber {
   cli::ProbeRequest m_request;
   std::optional<int> m_gpu;
   Bytes m_largest;
+  Count m_gpus_in_host = 0;  ///< that its ranks have between them, though each may be shown only its own
+  std::unique_ptr<Transport>
+      m_transport;  ///< a member, so that an error aborts before NCCL waits to be closed
   Cluster m_cluster;
 };
 

@@ -135,6 +135,11 @@ class DeviceFileWriter {
     if (!*m_device.has_nvlink || peers.empty()) return;
     const auto rate_of = [](const Curve* curve) { return payload_rate(curve->points.back()).value; };
     const Curve* best = std::ranges::max(peers, {}, rate_of);
+    // GPUs may be bridged in pairs, so the one peer of a quick probe may be no nearer than the host.
+    const auto upload = std::ranges::find(m_device.curves, pinned_upload, &Curve::name);
+    if (peers.size() == 1 && m_device.gpus_in_host > 2 && upload != m_device.curves.end() &&
+        rate_of(best) < 1.25 * rate_of(&*upload))
+      return;
     write_link(*best);
     if (m_datasheet != nullptr) return;
     const Count fast =

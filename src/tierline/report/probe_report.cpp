@@ -7,7 +7,7 @@
 
 #include "tierline/core/text.hpp"
 #include "tierline/engine/shell.hpp"
-#include "tierline/report/survey_tables.hpp"
+#include "tierline/report/survey_evidence.hpp"
 
 namespace tierline {
 namespace {

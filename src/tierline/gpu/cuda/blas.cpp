@@ -38,7 +38,6 @@ const BlasLibrary& blas() try {
 }
 
 void require_blas(cublasStatus_t status) {
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) throw Skipped("cuBLASLt has no kernel for it on this GPU");
   refuse_if(status != CUBLAS_STATUS_SUCCESS, std::string("cuBLASLt failed: ") + blas().status_text(status),
             "check that its version suits the driver");
 }
@@ -103,9 +102,15 @@ class Multiplication {
                                        sizeof(room)));
     std::vector<cublasLtMatmulHeuristicResult_t> results(most);
     int found = 0;
-    require_blas(blas().suggest(m_handle.get(), m_operation.get(), m_operand.get(), m_operand.get(),
-                                m_result.get(), m_result.get(), preference.get(), most, results.data(),
-                                &found));
+    const cublasStatus_t status =
+        blas().suggest(m_handle.get(), m_operation.get(), m_operand.get(), m_operand.get(), m_result.get(),
+                       m_result.get(), preference.get(), most, results.data(), &found);
+    // Not every chip of its generation has fp4 kernels. For any other type, a refusal is a fault of ours.
+    const bool has_none =
+        status == CUBLAS_STATUS_NOT_SUPPORTED || (status == CUBLAS_STATUS_SUCCESS && found == 0);
+    if (has_none && m_product.precision == Precision::fp4)
+      throw Skipped("cuBLASLt has no kernel for it on this GPU");
+    require_blas(status);
     results.resize(found);
     std::erase_if(results, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
     if (results.empty()) require_blas(CUBLAS_STATUS_NOT_SUPPORTED);

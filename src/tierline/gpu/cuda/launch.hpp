@@ -14,7 +14,9 @@ inline void require_success(cudaError_t status, const char* call) {
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());  // or the next call would report it again
   throw InputError(std::string(call) + " failed: " + cudaGetErrorString(status),
-                   "check with nvidia-smi that the GPU is healthy and free");
+                   status == cudaErrorNoKernelImageForDevice
+                       ? "this build has no code for its compute capability: see CMAKE_CUDA_ARCHITECTURES"
+                       : "check with nvidia-smi that the GPU is healthy and free");
 }
 
 #define TIERLINE_CUDA(function, ...) ::tierline::gpu::require_success(function(__VA_ARGS__), #function)

@@ -32,6 +32,11 @@ void read_words(const Word* words, Bytes size, Count passes, Tally* tally) {
          chunks_in(size), tally);
 }
 
+void read_own_rows(const Word* words, Bytes size, Count blocks, Count rounds, Tally* tally) {
+  launch(kernels::read_own_rows, in_31_bits(blocks), block_threads, reinterpret_cast<const uint4*>(words),
+         in_31_bits(size.value / blocks / row_size.value), in_31_bits(rounds), tally);
+}
+
 void copy_words(Word* to, const Word* from, Bytes size, Count passes) {
   launch(kernels::copy_words, chunks_in(size, passes), block_threads, reinterpret_cast<uint4*>(to),
          reinterpret_cast<const uint4*>(from), chunks_in(size));

@@ -60,6 +60,25 @@ static __global__ void __launch_bounds__(block_threads)
 }
 
 static __global__ void __launch_bounds__(block_threads)
+    read_own_rows(const uint4* vectors, unsigned rows, unsigned rounds, Tally* tally) {
+  const uint4* const own = vectors + (std::size_t{blockIdx.x} * rows * block_threads) + threadIdx.x;
+  unsigned row = 0;
+  Tally sum = 0;
+#pragma unroll 1
+  for (unsigned batches = rounds * rows; batches > 0; --batches) {
+    uint4 batch[round_passes];
+#pragma unroll
+    for (uint4& words : batch) {
+      words = __ldcg(own + (std::size_t{row} * block_threads));
+      row = row + 1 == rows ? 0 : row + 1;
+    }
+#pragma unroll
+    for (const uint4& words : batch) sum += sum_of(words);
+  }
+  add_to_tally(sum, tally);
+}
+
+static __global__ void __launch_bounds__(block_threads)
     copy_words(uint4* to, const uint4* from, unsigned chunks) {
   const std::size_t start = first_vector(chunks);
 #pragma unroll 1
