@@ -151,7 +151,7 @@ TEST(LinkFits, RecoverALineAndAreNotBentByCachedSizes) {
   for (const Bytes size : sizes_between({4}, {64 * mib}, 0.5))
     points.push_back(reading_of(size.value, as_traffic(size).value, 2e-6 + (as_traffic(size).value / 25e9)));
   const LinkFit exact = *fit_link(points);
-  EXPECT_NEAR(exact.latency.value, 2e-6, 1e-15);
+  EXPECT_NEAR(exact.latency->value, 2e-6, 1e-15);
   EXPECT_NEAR(exact.bandwidth.value, 25e9, 1);
   EXPECT_LT(exact.worst_miss.value, 1e-9);
 
@@ -159,7 +159,7 @@ TEST(LinkFits, RecoverALineAndAreNotBentByCachedSizes) {
     if (point.size.value >= 256 * kib && point.size.value <= 4 * mib) point.time.median.value /= 2;
   }
   const LinkFit bent = *fit_link(points);
-  EXPECT_NEAR(bent.latency.value, 2e-6, 0.2e-6);
+  EXPECT_NEAR(bent.latency->value, 2e-6, 0.2e-6);
   EXPECT_NEAR(bent.bandwidth.value, 25e9, 0.1e9);
   EXPECT_NEAR(bent.worst_miss.value, 1, 0.05);
   EXPECT_FALSE(fit_link(std::vector{reading_of(4, 4, 2e-6), reading_of(8, 8, 1e-6)}));

@@ -47,7 +47,11 @@ SavedDevice prepare_destination(const Arguments& arguments) {
     std::error_code reported_below;
     std::filesystem::create_directories(local_device_path().parent_path(), reported_below);
   }
-  require_writable(destination.path);
+  try {
+    require_writable(destination.path);
+  } catch (const InputError& error) {
+    throw InputError(error.cause(), "choose a place that can be written with --save FILE");
+  }
   if (arguments.has("--out") && arguments.text("--out") != "-") {
     require_writable(arguments.text("--out"));
     const auto real = [](const std::string& path) {

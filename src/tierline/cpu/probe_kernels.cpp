@@ -32,14 +32,16 @@ template <std::size_t Streams, bool Prefetches>
 std::uint32_t read_window(std::span<float> window, Count passes, float /*seed*/) {
   constexpr std::size_t prefetch_distance = 256;
   constexpr std::size_t line = 16;
+  // The prefetcher follows each instruction's own stride, and in L2 keeps up best with a short one.
+  constexpr std::size_t loads = Streams == 1 ? 4 : unroll;
   const std::size_t part = window.size() / Streams;
   auto total = hn::Zero(words);
   for (Count pass = 0; pass < passes; ++pass) {
     start_pass();
     std::array folds{hn::Zero(words), hn::Zero(words), hn::Zero(words), hn::Zero(words)};
-    for (const float* at = window.data(); at != window.data() + part; at += unroll / Streams * lanes) {
+    for (const float* at = window.data(); at != window.data() + part; at += loads / Streams * lanes) {
       HWY_UNROLL(4)
-      for (std::size_t i = 0; i < unroll; i += 2) {
+      for (std::size_t i = 0; i < loads; i += 2) {
         const float* one = at + (i % Streams * part) + (i / Streams * lanes);
         const float* other = at + ((i + 1) % Streams * part) + ((i + 1) / Streams * lanes);
         if (Prefetches && i / Streams * lanes % line == 0) {

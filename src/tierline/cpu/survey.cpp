@@ -287,7 +287,8 @@ class Surveyor {
       }
     }
     // Each of these costs a lap of main memory, so they get fewer rounds than reads do.
-    for (int round = 0; round < (is_full() ? 3 : 1); ++round) {
+    const bool has_time = is_full() || beyond_caches(m_caches, m_budget).size <= quick_detail * 16;
+    for (int round = 0; round < (has_time ? 3 : 1); ++round) {
       for (const Stream stream : {Stream::write, Stream::copy, Stream::triad})
         tasks.push_back(
             {"stores in main memory", [this, stream] { store_at(m_survey.levels.back(), stream); }});

@@ -117,9 +117,10 @@ std::optional<LinkFit> fit_link(std::span<const Reading> points) {
   const auto [many, long_time] = centre([](const Reading& point) { return point.work.payload.value; });
   if (points.size() < 2 || !(many > few && long_time > short_time)) return std::nullopt;
   const ByteRate bandwidth = (many - few) / (long_time - short_time);
-  LinkFit fit{std::max(short_time - few / bandwidth, Seconds{}), bandwidth};
+  LinkFit fit{.bandwidth = bandwidth};
+  if (const Seconds latency = short_time - few / bandwidth; latency.value >= 1e-9) fit.latency = latency;
   for (const Reading& point : points) {
-    const Seconds line = fit.latency + point.work.payload / fit.bandwidth;
+    const Seconds line = fit.latency.value_or(Seconds{}) + point.work.payload / fit.bandwidth;
     fit.worst_miss = std::max(fit.worst_miss, Share{std::abs((line / point.time.median) - 1)});
   }
   return fit;

@@ -24,7 +24,7 @@ std::vector<std::optional<FoundCache>> match_caches(std::span<const FoundCache> 
 
 /// Time = latency + bytes / bandwidth.
 struct LinkFit {
-  Seconds latency;
+  std::optional<Seconds> latency;  ///< unknown if the line passes under zero
   ByteRate bandwidth;
   Share worst_miss;  ///< of the line, at any point
 };

@@ -108,8 +108,7 @@ class DeviceFileWriter {
     const Reading& largest = curve.points.back();
     figure(rate_key(), std::optional(payload_rate(largest)),
            fmt::format("{}, {}", curve.name, display(largest.size)));
-    if (const auto fit = fit_link(curve.points); fit && fit->latency >= Seconds{1e-9})
-      figure("latency", std::optional(fit->latency), curve.name + ", fitted");
+    if (const auto fit = fit_link(curve.points)) figure("latency", fit->latency, curve.name + ", fitted");
   }
 
   void write_host() {

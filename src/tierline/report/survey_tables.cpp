@@ -209,7 +209,7 @@ Table link_table(std::string path, std::string title, std::span<const Curve> cur
     Row& row = table.rows.emplace_back(
         Row{"", {curve.name, curve.points.back().size, payload_rate(curve.points.back())}});
     if (const auto fit = fit_link(curve.points))
-      row.cells.insert(row.cells.end(), {fit->latency, fit->bandwidth, fit->worst_miss});
+      row.cells.insert(row.cells.end(), {or_unknown(fit->latency), fit->bandwidth, fit->worst_miss});
     row.cells.resize(table.columns.size(), Unknown{});
   }
   return table;
