@@ -10,9 +10,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// Intrinsics are the point of this file, vector types lose their attributes in a std::array, and assembly
-// takes no parentheses. NOLINTBEGIN(portability-simd-intrinsics, modernize-avoid-c-arrays,
-// bugprone-macro-parentheses)
+// Intrinsics are the point of this file. Vector types lose their attributes in a std::array, and assembly
+// takes no parentheses.
+// NOLINTBEGIN(portability-simd-intrinsics, modernize-avoid-c-arrays, bugprone-macro-parentheses)
 namespace tierline::cpu {
 namespace {
 

@@ -77,13 +77,7 @@ std::vector<T> download(const T* from, Count count) {
 Seconds time_on_device(const std::function<void()>& queue);
 
 /// A trial's run, of work that is queued once for each repetition.
-inline std::function<Seconds(Count)> repeated_on_device(const std::function<void()>& queue) {
-  return [queue](Count repetitions) {
-    return time_on_device([&] {
-      for (Count done = 0; done < repetitions; ++done) queue();
-    });
-  };
-}
+std::function<Seconds(Count)> repeated_on_device(const std::function<void()>& queue);
 
 /// Records what `queue` queues as a graph, and returns a function that launches it.
 std::function<void()> capture(const std::function<void()>& queue);

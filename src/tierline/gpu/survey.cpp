@@ -105,7 +105,7 @@ class Surveyor {
 
   void trace_bandwidth() {
     add_curve(Sweep::bandwidth, "read, shared memory", sizes_between(least_shared_set, shared_tile, 1),
-              [&](Bytes size) { return m_rig.shared_read(vector_size, size, 1); });
+              [&](Bytes working_set) { return m_rig.shared_read(vector_size, working_set, 1); });
     l2().size_by_bandwidth = l2_edge(add_curve(Sweep::bandwidth, "read, past L1", working_sets(),
                                                [&](Bytes size) { return m_rig.read(size); }));
   }

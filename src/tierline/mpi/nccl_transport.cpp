@@ -58,14 +58,15 @@ class NcclTransport final : public Transport {
     const std::size_t length = part;
     switch (kind) {
       case all_reduce:
-        return require(
+        require(
             m_nccl.all_reduce(in(), out(), length * m_size, ncclFloat, ncclSum, ranks, cudaStreamPerThread));
+        break;
       case all_gather:
         require(m_nccl.all_gather(in(), out(), length, ncclFloat, ranks, cudaStreamPerThread));
         break;
       case reduce_scatter:
-        return require(
-            m_nccl.reduce_scatter(in(), out(), length, ncclFloat, ncclSum, ranks, cudaStreamPerThread));
+        require(m_nccl.reduce_scatter(in(), out(), length, ncclFloat, ncclSum, ranks, cudaStreamPerThread));
+        break;
       case all_to_all:
         require(m_nccl.start_group());
         for (int peer = 0; peer < m_size; ++peer) {

@@ -119,6 +119,14 @@ Seconds time_on_device(const std::function<void()>& queue) {
   return {milliseconds / 1e3};
 }
 
+std::function<Seconds(Count)> repeated_on_device(const std::function<void()>& queue) {
+  return [queue](Count repetitions) {
+    return time_on_device([&] {
+      for (Count done = 0; done < repetitions; ++done) queue();
+    });
+  };
+}
+
 std::function<void()> capture(const std::function<void()>& queue) {
   cudaGraph_t recording = nullptr;
   TIERLINE_CUDA(cudaStreamBeginCapture, cudaStreamPerThread, cudaStreamCaptureModeThreadLocal);
