@@ -4,7 +4,9 @@
 
 #include "support/environment.hpp"
 #include "support/support.hpp"
+#include "support/surveys.hpp"
 #include "tierline/cpu/allowance.hpp"
+#include "tierline/cpu/cache_levels.hpp"
 #include "tierline/cpu/sensors.hpp"
 #include "tierline/cpu/working_sets.hpp"
 
@@ -149,6 +151,22 @@ TEST(Layout, ALastCacheThatIsSmallerThanThoseInsideItIsMarked) {
   const cpu::WorkingSet set = cpu::within_cache(caches, 2, 1);
   EXPECT_EQ(set.size, Bytes{2800});
   EXPECT_TRUE(set.is_affected_by_cache);
+}
+
+TEST(Layout, StepsThatATlbCausesAreNoCaches) {
+  // Nanoseconds up to each size in KiB. The steps at 384 KiB and at 128 MiB are the TLBs'.
+  const std::map<Count, double> latency{{48, 1.5},  {384, 4.3},     {1280, 6.9},
+                                        {6144, 24}, {131'072, 110}, {max_count, 180}};
+  const Curve chased = trace(Sweep::latency, "", sizes_between({6144}, {400 << 20}, 2), [&](Bytes size) {
+    return reading_of(size.value, 0, latency.lower_bound(size.value / 1024)->second);
+  });
+  const std::vector<cpu::Cache> reported{{{48 << 10}}, {{1280 << 10}}, {{48 << 20}}};
+  const std::vector<Level> levels = cpu::cache_levels(reported, 1, {}, chased).levels;
+  ASSERT_EQ(levels.size(), 3U);
+  EXPECT_EQ(time_each(*levels[1].latency).value, 4.3);
+  EXPECT_NEAR(*levels[1].size_by_latency / reported[1].size, 1, 0.2);
+  EXPECT_EQ(time_each(*levels[2].latency).value, 24);
+  EXPECT_FALSE(levels[2].size_by_bandwidth);
 }
 
 }  // namespace

@@ -10,11 +10,12 @@ namespace {
 
 constexpr std::array cache_resources{Resource::sram, Resource::l2, Resource::llc};
 
-/// Far beyond the caches, latency steps up once more as the page tables stop fitting in them.
+/// Latency at least doubles from one level to the next. It takes smaller steps where a TLB runs out, and one
+/// more far beyond the caches, as the page tables stop fitting in them.
 std::vector<FoundCache> find_by_latency(std::vector<Reading> points, std::span<const Cache> reported) {
   if (!reported.empty())
     std::erase_if(points, [&](const Reading& point) { return point.size > reported.back().size * 2; });
-  return find_caches(points);
+  return find_caches(points, {1.8});
 }
 
 /// Where the system reports none, the last cache is taken to be shared and the others private.

@@ -36,9 +36,9 @@ std::vector<double> rising_costs(std::span<const Reading> points) {
   return costs;
 }
 
-std::vector<Plateau> plateaus_of(std::span<const Reading> points, std::span<const double> costs) {
+std::vector<Plateau> plateaus_of(std::span<const Reading> points, std::span<const double> costs,
+                                 double least_step) {
   constexpr double least_width = 1.35;  // half a doubling, less the rounding of sizes
-  constexpr double least_step = 1.25;   // less is the work of a TLB, not of a cache
   constexpr double lone_step = 2;       // for the last point, which no later one vouches for
   std::vector<Plateau> plateaus;
   for (std::size_t first = 0; first < costs.size(); ++first) {
@@ -61,12 +61,12 @@ double log_distance(Bytes a, Bytes b) { return std::abs(std::log(a / b)); }
 
 }  // namespace
 
-std::vector<FoundCache> find_caches(std::span<const Reading> curve) {
+std::vector<FoundCache> find_caches(std::span<const Reading> curve, Factor least_step) {
   // A cache that is just full already misses now and then, since others use it and pages map to it unevenly.
   constexpr double missed_at_edge = 0.25;
   const std::vector<Reading> points = undisturbed(curve);
   const std::vector<double> costs = rising_costs(points);
-  const std::vector<Plateau> plateaus = plateaus_of(points, costs);
+  const std::vector<Plateau> plateaus = plateaus_of(points, costs, least_step.value);
   std::vector<FoundCache> caches;
   for (std::size_t next = 1; next < plateaus.size(); ++next) {
     const Plateau& plateau = plateaus[next - 1];

@@ -15,8 +15,8 @@ struct FoundCache {
   Reading typical;  ///< from the plateau
 };
 
-/// Innermost first. The curve must end in main memory.
-std::vector<FoundCache> find_caches(std::span<const Reading> curve);
+/// Innermost first. The curve must end in main memory. Plateaus under `least_step` apart are taken for one.
+std::vector<FoundCache> find_caches(std::span<const Reading> curve, Factor least_step = {1.25});
 
 /// One of `found` for each of the `reported` sizes, or nothing where the curve shows none.
 std::vector<std::optional<FoundCache>> match_caches(std::span<const FoundCache> found,
