@@ -55,7 +55,7 @@ TEST(GpuKernels, AddUpToSumsWorkedByHand) {
     launch(slots.as<gpu::Tally>());
     return std::reduce(slots.as<gpu::Tally>(), slots.as<gpu::Tally>() + gpu::tally_slots);
   };
-  gpu::write_counting(words.as(), words.size(), 0);
+  gpu::write_counting(words.as(), words.size());
   EXPECT_EQ(words.as()[98'303], 98'303U);
   EXPECT_EQ(tally_of([&](auto* tally) { gpu::read_words(words.as(), words.size(), 2, tally); }),
             98'304ULL * 98'303);

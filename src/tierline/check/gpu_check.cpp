@@ -125,8 +125,7 @@ int run_gpu_check(std::span<const std::string> words, std::ostream& out, std::os
     if (options.out) {
       write_atomically(*options.out, render_json(report));
     } else {
-      refuse_if(!(out << render_json(report) << std::flush), "cannot write to standard output",
-                "check that its disk has room");
+      cli::print(render_json(report), out);
     }
     return has_passed ? cli::exit_answered : cli::exit_gate_failed;
   };

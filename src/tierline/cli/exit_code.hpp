@@ -14,6 +14,12 @@ inline constexpr int exit_gate_failed = 1;
 inline constexpr int exit_bad_input = 2;
 inline constexpr int exit_internal_error = 70;  ///< EX_SOFTWARE
 
+/// A result that did not reach standard output must not end in success.
+inline void print(const std::string& text, std::ostream& out) {
+  out << text << std::flush;
+  if (!out) throw InputError("cannot write to standard output", "check that its disk has room");
+}
+
 /// What `program` returns; or, if it throws, the code for that, with the message written to `err`.
 inline int exit_code_of(const std::function<int()>& program, std::ostream& err) {
   try {

@@ -36,11 +36,6 @@ std::string render(const Report& report, OutputFormat format, bool colour) {
   return render_text(report, colour);
 }
 
-void print(const std::string& text, const Console& console) {
-  console.out << text << std::flush;
-  if (!console.out) throw InputError("cannot write to standard output", "check that its disk has room");
-}
-
 int answer(const Invocation& invocation, const Console& console) {
   const Arguments& arguments = invocation.arguments;
   const OutputFormat format = read_format(arguments);
@@ -52,7 +47,7 @@ int answer(const Invocation& invocation, const Console& console) {
   if (to_file) {
     write_atomically(arguments.text("--out"), text);
   } else {
-    print(text, console);
+    print(text, console.out);
   }
   if (report != nullptr) {
     for (const std::string& warning : report->warnings)
@@ -90,7 +85,7 @@ int run(std::span<const std::string> words, const Console& console, const Prober
         all_commands(console.shows_progress ? Progress(std::ref(bar)) : ignore_progress, prober);
     const auto request = parse(commands, words);
     if (const auto* invocation = std::get_if<Invocation>(&request)) return answer(*invocation, console);
-    print(std::get<std::string>(request), console);
+    print(std::get<std::string>(request), console.out);
     return exit_answered;
   };
   return exit_code_of(program, console.err);

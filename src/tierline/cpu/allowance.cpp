@@ -82,7 +82,7 @@ Allowance read_allowance(const fs::path& root) {
   }
 
   for (const fs::path& folder : cgroup_folders(root, "")) {
-    if (const auto quota = system_numbers(folder / "cpu.max"); quota.size() == 2)
+    if (const auto quota = numbers_in(system_text(folder / "cpu.max")); quota.size() == 2)
       apply_quota(allowance, folder, quota[0], quota[1]);
     for (const char* limit : {"memory.max", "memory.high"})
       apply_memory_limit(allowance, folder, limit, "memory.current", "inactive_file ");

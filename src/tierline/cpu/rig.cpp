@@ -22,7 +22,7 @@ void fill(std::span<float> values) {
 
 Bytes slice_size_for(Bytes total, Count threads) {
   constexpr Bytes granule{12288};  // whole windows and whole small pages
-  return granule * std::max<Count>(total.value / threads / granule.value, 1);
+  return in_whole(granule, {total.value / threads});
 }
 
 /// A huge page that two slices shared would be far from one of their threads.
@@ -110,7 +110,7 @@ Reading Rig::stream(const StreamKernel& kernel, Bytes size, const Effort& effort
   constexpr Bytes largest_window{Count{2} << 20U};
   size = std::min(size, m_slice_size);
   const Count windows = is_cold ? 1 : ceil_div(size.value, largest_window.value);
-  const Bytes window_size = window_granule * std::max<Count>(size.value / windows / window_granule.value, 1);
+  const Bytes window_size = in_whole(window_granule, {size.value / windows});
   const Count length = window_size.value / float_size.value;
   const auto window = [&](Count member, Count index) {
     return slice(member).subspan(index * length, length);

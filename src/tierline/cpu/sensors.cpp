@@ -18,9 +18,9 @@ void add_count(std::optional<Count>& sum, std::optional<Count> term, Count divis
   if (term) sum = sum.value_or(0) + (*term / divisor);
 }
 
-void add_times(Counters& counters, const std::filesystem::path& stat, Processor processor) {
+void add_times(Counters& counters, std::string_view stat, Processor processor) {
   enum Column : std::uint8_t { user, nice, system, idle, waiting, interrupts, soft_interrupts, stolen };
-  const std::vector<Count> ticks = system_numbers(stat, fmt::format("cpu{} ", processor));
+  const std::vector<Count> ticks = numbers_in(stat, fmt::format("cpu{} ", processor));
   if (ticks.size() <= stolen) return;
   const auto seconds = [](Count count) {
     return Seconds{static_cast<double>(count) / static_cast<double>(sysconf(_SC_CLK_TCK))};
@@ -54,8 +54,9 @@ Counters read_counters(std::span<const Processor> processors, const std::filesys
   const auto folder = [&](Processor processor) {
     return root / fmt::format("sys/devices/system/cpu/cpu{}", processor);
   };
+  const std::string stat = system_text(root / "proc/stat");
   for (const Processor processor : processors) {
-    add_times(counters, root / "proc/stat", processor);
+    add_times(counters, stat, processor);
     for (const char* count : {"core_throttle_count", "package_throttle_count"})
       add_count(counters.thermal_stops, system_number(folder(processor) / "thermal_throttle" / count));
   }

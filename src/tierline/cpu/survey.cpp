@@ -34,8 +34,8 @@ class Surveyor {
     const Allowance allowance = read_allowance();
     m_survey.levels = {{.name = "DRAM", .capacity = allowance.memory}};
     choose_processors(allowance);
-    choose_budget(allowance);
     m_caches = m_topology.caches_of(m_processors);
+    choose_budget(allowance);
     m_survey.units = std::ssize(m_processors);
     m_survey.environment = {.processor = m_topology.model(),
                             .driver = kernel_release(),
@@ -78,14 +78,13 @@ class Surveyor {
   }
 
   void choose_budget(const Allowance& allowance) {
-    constexpr Bytes unlimited{max_count};
-    m_budget = std::min(m_scope.memory.value_or(unlimited),
-                        allowance.free_memory ? scaled(*allowance.free_memory, 0.5) : unlimited);
+    m_budget = memory_budget(m_scope, allowance.free_memory);
     refuse_if(m_budget < least_probe_memory, "a probe may use only " + display(m_budget) + " of memory here",
               "free some, or raise the limit: it takes at most half of what is free");
-    if (const WorkingSet set = beyond_caches(m_topology.caches_of(m_processors), m_budget);
-        set.is_affected_by_cache)
-      m_survey.limits.push_back(describe_cramped(set.size, m_survey.levels.back()));
+    const WorkingSet set = beyond_caches(m_caches, m_budget);
+    Level& memory = m_survey.levels.back();
+    memory.is_affected_by_cache = set.is_affected_by_cache;
+    if (set.is_affected_by_cache) m_survey.limits.push_back(describe_cramped(set.size, memory));
   }
 
   [[nodiscard]] bool is_full() const { return m_scope.depth == Depth::full; }
@@ -230,8 +229,7 @@ class Surveyor {
   WorkingSet set_at(const Level& level) {
     const auto index = static_cast<std::size_t>(&level - m_survey.levels.data());
     if (level.resource != Resource::memory) return within_cache(m_caches, index, m_survey.units);
-    return {whole_rig().slice_size(),
-            beyond_caches(m_topology.caches_of(m_processors), m_budget).is_affected_by_cache};
+    return {whole_rig().slice_size(), level.is_affected_by_cache};
   }
 
   void read_each_level() {

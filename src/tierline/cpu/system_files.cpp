@@ -14,8 +14,7 @@ std::string system_text(const std::filesystem::path& path) {
   return text.str();
 }
 
-std::vector<Count> system_numbers(const std::filesystem::path& path, std::string_view key) {
-  const std::string text = system_text(path);
+std::vector<Count> numbers_in(std::string_view text, std::string_view key) {
   for (const std::string_view line : split(text, '\n')) {
     if (!line.starts_with(key)) continue;
     std::istringstream rest{std::string(line.substr(key.size()))};
@@ -25,7 +24,7 @@ std::vector<Count> system_numbers(const std::filesystem::path& path, std::string
 }
 
 std::optional<Count> system_number(const std::filesystem::path& path, std::string_view key) {
-  const std::vector<Count> numbers = system_numbers(path, key);
+  const std::vector<Count> numbers = numbers_in(system_text(path), key);
   return numbers.empty() ? std::nullopt : std::optional(numbers.front());
 }
 

@@ -13,9 +13,11 @@ namespace tierline::cpu {
 
 std::string system_text(const std::filesystem::path& path);
 
-/// The whole numbers that a file starts with; or, with a key, those after it on the first line that starts
+/// The whole numbers that `text` starts with; or, with a key, those after it on the first line that starts
 /// with it. A word such as "max" ends them.
-std::vector<Count> system_numbers(const std::filesystem::path& path, std::string_view key = {});
+std::vector<Count> numbers_in(std::string_view text, std::string_view key = {});
+
+/// The first of those in a file.
 std::optional<Count> system_number(const std::filesystem::path& path, std::string_view key = {});
 
 }  // namespace tierline::cpu

@@ -27,8 +27,8 @@ inline constexpr Bytes largest_buffer{Count{1} << 31U};
 /// Of these kernels.
 std::string compiler_version();
 
-/// Stores in each word its own number plus `first`. These take whole chunks.
-void write_counting(Word* words, Bytes size, Word first, Count passes = 1);
+/// Stores in each word its own number. These take whole chunks.
+void write_counting(Word* words, Bytes size, Count passes = 1);
 /// From L2 or beyond, never from L1.
 void read_words(const Word* words, Bytes size, Count passes, Tally* tally);
 /// The same, for a size that is a whole number of rows for each of `blocks`, which must all be resident. No

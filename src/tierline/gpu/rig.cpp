@@ -47,7 +47,7 @@ Tally shared_read_reference(const SharedRead& read, Count rounds) {
 
 Rig::Rig(Properties gpu, Bytes buffer_size, const Effort& effort)
     : m_gpu(std::move(gpu)), m_effort(effort), m_source(buffer_size), m_scratch(buffer_size) {
-  write_counting(m_source.as(), buffer_size, 0);
+  write_counting(m_source.as(), buffer_size);
   set_bytes(m_scratch.as(), poison, buffer_size);
   finish();
 }
@@ -104,7 +104,7 @@ Reading Rig::read_apart(Bytes near_size) {
 
 Reading Rig::write(Bytes size) {
   return time_stores(Stream::write, "16-byte stores", size, [&](Count passes) {
-    return time_on_device([&] { write_counting(m_scratch.as(), size, 0, passes); });
+    return time_on_device([&] { write_counting(m_scratch.as(), size, passes); });
   });
 }
 

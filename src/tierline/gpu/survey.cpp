@@ -14,11 +14,11 @@ namespace {
 constexpr Bytes vector_size{16};
 constexpr Bytes least_shared_set{4096};
 
-Bytes in_whole_chunks(Bytes size) { return chunk_size * std::max<Count>(size.value / chunk_size.value, 1); }
+Bytes in_whole_chunks(Bytes size) { return in_whole(chunk_size, size); }
 
 /// Each of the rig's two buffers: a gibibyte, or more on a GPU whose L2 would hold much of that.
 Bytes choose_buffer_size(const Properties& gpu, const Scope& scope) {
-  const Bytes budget = std::min(scope.memory.value_or(Bytes{max_count}), scaled(free_memory(), 0.5));
+  const Bytes budget = memory_budget(scope, free_memory());
   refuse_if(budget < least_probe_memory, "a probe may use only " + display(budget) + " of " + gpu.name,
             "end the programs that nvidia-smi lists, or use --on cpu");
   const Bytes wanted = std::clamp(gpu.l2 * 16, scaled(largest_buffer, 0.5), largest_buffer);

@@ -22,11 +22,13 @@ const Reading& fastest_of(std::span<const Reading> readings) {
   return *std::ranges::max_element(readings, {}, speed_of);
 }
 
+Bytes in_whole(Bytes granule, Bytes size) { return granule * std::max<Count>(size.value / granule.value, 1); }
+
 std::vector<Bytes> sizes_between(Bytes least, Bytes most, double per_doubling, Bytes granule) {
   std::vector<Bytes> sizes;
   for (double step = 0;; ++step) {
     const Bytes exact = std::min(scaled(least, std::exp2(step / per_doubling)), most);
-    const Bytes size = granule * std::max<Count>(exact.value / granule.value, 1);
+    const Bytes size = in_whole(granule, exact);
     if (sizes.empty() || size > sizes.back()) sizes.push_back(size);
     if (exact == most) return sizes;
   }

@@ -74,6 +74,9 @@ struct Curve {
   std::vector<Reading> points;
 };
 
+/// Rounds down, but not to nothing.
+Bytes in_whole(Bytes granule, Bytes size);
+
 /// Sizes from `least` to `most` at even ratios, in whole `granule`s. The last is `most`.
 std::vector<Bytes> sizes_between(Bytes least, Bytes most, double per_doubling, Bytes granule = {1});
 

@@ -20,6 +20,11 @@ Bytes parse_probe_memory(std::string_view text) {
   return size;
 }
 
+Bytes memory_budget(const Scope& scope, std::optional<Bytes> free) {
+  constexpr Bytes unlimited{max_count};
+  return std::min(scope.memory.value_or(unlimited), free ? scaled(*free, 0.5) : unlimited);
+}
+
 void note_clock(Environment& environment, std::optional<Count> mhz) {
   if (!mhz) return;
   environment.clock_mhz = std::max(environment.clock_mhz, mhz);
@@ -34,14 +39,9 @@ Share Headline::drift() const {
   return {1 - (speeds[(speeds.size() - 1) / 2] / speeds.back())};
 }
 
-const Level* find_level(const Survey& survey, Resource resource) {
-  const auto level = std::ranges::find(survey.levels, resource, &Level::resource);
-  return level == survey.levels.end() ? nullptr : &*level;
-}
-
 std::optional<ByteRate> read_rate(const Survey& survey, Resource resource) {
-  const Level* level = find_level(survey, resource);
-  const Reading* read = level == nullptr ? nullptr : level->streams[Stream::read].best();
+  const auto level = std::ranges::find(survey.levels, resource, &Level::resource);
+  const Reading* read = level == survey.levels.end() ? nullptr : level->streams[Stream::read].best();
   return read == nullptr ? std::nullopt : std::optional(moved_rate(*read));
 }
 

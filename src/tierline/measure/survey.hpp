@@ -31,6 +31,9 @@ inline constexpr Bytes least_probe_memory{Count{4} << 20U};
 /// A size of at least that.
 Bytes parse_probe_memory(std::string_view text);
 
+/// What a survey may use: no more than its scope says, nor than half of what is `free`.
+Bytes memory_budget(const Scope& scope, std::optional<Bytes> free);
+
 /// What the figures were measured on. An empty field is one that the system would not tell.
 struct Environment {
   std::string processor;
@@ -111,7 +114,6 @@ struct Survey {
 };
 
 inline bool is_gpu(const Survey& survey) { return !survey.compute_capability.empty(); }
-const Level* find_level(const Survey& survey, Resource resource);
 
 /// What a tier reads at, if that was measured.
 std::optional<ByteRate> read_rate(const Survey& survey, Resource resource);

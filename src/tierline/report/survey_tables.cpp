@@ -31,15 +31,13 @@ void hide_empty_columns(Table& table) {
 }
 
 template <class Rate>
-void add_datasheet_cells(Row& row, std::optional<Rate> measured, const MaybeFigure<Rate>& peak) {
-  row.cells.push_back(or_unknown(value_of(peak)));
-  row.cells.push_back(measured && peak ? Value(Share{*measured / peak->value}) : Value(Unknown{}));
+void add_datasheet_cells(Row& row, std::optional<Rate> measured, std::optional<Rate> peak) {
+  row.cells.push_back(or_unknown(peak));
+  row.cells.push_back(measured && peak ? Value(Share{*measured / *peak}) : Value(Unknown{}));
 }
 
-MaybeFigure<ByteRate> datasheet_rate(const SurveyView& view, Resource resource) {
-  if (view.datasheet == nullptr) return std::nullopt;
-  const auto& tier = view.datasheet->tiers[resource];
-  return tier ? tier->bandwidth : std::nullopt;
+std::optional<ByteRate> datasheet_rate(const SurveyView& view, Resource resource) {
+  return view.datasheet != nullptr ? bandwidth(*view.datasheet, resource) : std::nullopt;
 }
 
 Table tier_table(const SurveyView& view) {
@@ -129,7 +127,7 @@ void add_peaks(Report& report, const SurveyView& view) {
     Row& row = table.rows.emplace_back(
         Row{std::string(name_of(precision)), {name_value(precision), flop_rate(*best), spread_of(*best)}});
     add_datasheet_cells(row, std::optional(flop_rate(*best)),
-                        view.datasheet != nullptr ? view.datasheet->peaks[precision] : std::nullopt);
+                        view.datasheet != nullptr ? peak(*view.datasheet, precision) : std::nullopt);
     row.cells.emplace_back(best->kernel);
   }
   hide_empty_columns(table);
@@ -226,8 +224,8 @@ void add_findings(Report& report, const SurveyView& view) {
   Table links = link_table("links", "Links, measured", view.survey.curves);
   for (const Resource link : {Resource::host_link, Resource::link}) {
     if (const auto peak = datasheet_rate(view, link))
-      links.note += fmt::format(" The datasheet has {} at {}.", resource_name(*view.datasheet, link),
-                                display(peak->value));
+      links.note +=
+          fmt::format(" The datasheet has {} at {}.", resource_name(*view.datasheet, link), display(*peak));
   }
   report.sections.insert(report.sections.end(), {links, driver_table(view.survey), bank_table(view)});
 }

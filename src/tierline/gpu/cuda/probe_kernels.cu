@@ -22,9 +22,9 @@ std::string compiler_version() {
   return "nvcc " + std::to_string(__CUDACC_VER_MAJOR__) + "." + std::to_string(__CUDACC_VER_MINOR__);
 }
 
-void write_counting(Word* words, Bytes size, Word first, Count passes) {
+void write_counting(Word* words, Bytes size, Count passes) {
   launch(kernels::write_counting, chunks_in(size, passes), block_threads, reinterpret_cast<uint4*>(words),
-         chunks_in(size), first);
+         chunks_in(size));
 }
 
 void read_words(const Word* words, Bytes size, Count passes, Tally* tally) {

@@ -5,7 +5,8 @@
 #include "tierline/gpu/probe_kernels.hpp"
 
 // Device code has no std::array. Kernels are static so that AddressSanitizer guards their shared memory in
-// the tests. NOLINTBEGIN(modernize-avoid-c-arrays, misc-use-anonymous-namespace)
+// the tests.
+// NOLINTBEGIN(modernize-avoid-c-arrays, misc-use-anonymous-namespace)
 namespace tierline::gpu::kernels {
 
 constexpr unsigned chunk_vectors = chunk_size.value / sizeof(uint4);
@@ -30,12 +31,11 @@ static __device__ void add_to_tally(Tally sum, Tally* tally) {
   if (threadIdx.x % warp_threads == 0) atomicAdd(&tally[thread_number() / warp_threads % tally_slots], sum);
 }
 
-static __global__ void __launch_bounds__(block_threads)
-    write_counting(uint4* vectors, unsigned chunks, Word first) {
+static __global__ void __launch_bounds__(block_threads) write_counting(uint4* vectors, unsigned chunks) {
   const unsigned start = first_vector(chunks);
 #pragma unroll 8
   for (unsigned step = 0; step < chunk_vectors; step += block_threads) {
-    const Word word = first + (4 * (start + step));
+    const Word word = 4 * (start + step);
     vectors[start + step] = make_uint4(word, word + 1, word + 2, word + 3);
   }
 }
