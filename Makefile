@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 --output 512
 
-.PHONY: all run test bench sanitize lint format configure clean
+.PHONY: all run test bench refit sanitize lint format configure clean
 .NOTPARALLEL:
 
 all: configure
@@ -27,6 +27,11 @@ bench: configure
 	bench/explain-beside-peer $(BUILD)
 	bench/probe-beside-likwid $(BUILD)
 	bench/kernels-beside-peers $(BUILD)
+
+# DATA is a folder of published measurements: see docs/accuracy.md.
+refit: configure
+	cmake --build $(BUILD) --parallel $(JOBS) --target tierline-refit
+	$(BUILD)/tierline-refit $(DATA) > $(BUILD)/residuals.csv
 
 # It leaves out three slow tests, whose time goes on repeating the emulated kernels' conformance suite.
 sanitize:

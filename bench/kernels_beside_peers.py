@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gguf
 import numpy as np
 import torch
+from llama_cpp_files import gguf_of
 
 DECODE_STEPS = 64
 ATTENTION = (1, 8, 2048, 128)
@@ -118,47 +118,10 @@ def product_in_torch(a: Any, b: Any, out: Any) -> Callable[[], object]:
     return lambda: torch.matmul(a, b, out=out)
 
 
-def write_llama(path: Path) -> None:
-    """Llama-3.2-1B's tensors in F16, with random numbers and no vocabulary."""
-    config = json.loads((Path(__file__).parent.parent / "data/models/llama-3.2-1b.json").read_text())
-    width, wide = config["hidden_size"], config["intermediate_size"]
-    narrow = config["num_key_value_heads"] * config["head_dim"]
-    file = gguf.GGUFWriter(path, "llama")
-    for key, name in {
-        "block_count": "num_hidden_layers",
-        "context_length": "max_position_embeddings",
-        "embedding_length": "hidden_size",
-        "feed_forward_length": "intermediate_size",
-        "attention.head_count": "num_attention_heads",
-        "attention.head_count_kv": "num_key_value_heads",
-        "vocab_size": "vocab_size",
-    }.items():
-        file.add_uint32(f"llama.{key}", config[name])
-    file.add_float32("llama.attention.layer_norm_rms_epsilon", 1e-5)
-    file.add_string("tokenizer.ggml.model", "none")
-    shapes = {"token_embd": (config["vocab_size"], width), "output_norm": (width,)}
-    layer = {"attn_norm": (width,), "ffn_norm": (width,), "attn_q": (width, width), "attn_output": (width, width)}
-    layer |= {"attn_k": (narrow, width), "attn_v": (narrow, width)}
-    layer |= {"ffn_gate": (wide, width), "ffn_up": (wide, width), "ffn_down": (width, wide)}
-    shapes |= {f"blk.{i}.{name}": shape for i in range(config["num_hidden_layers"]) for name, shape in layer.items()}
-    for name, shape in shapes.items():
-        weight = torch.ones(shape) if len(shape) == 1 else (torch.randn(shape) * shape[-1] ** -0.5).half()
-        file.add_tensor(f"{name}.weight", weight.numpy())
-    file.write_header_to_file()
-    file.write_kv_data_to_file()
-    file.write_tensors_to_file()
-    file.close()
-
-
 def decode_pairs(tierline: Tierline, llama_cpp: Path, scratch: Path) -> Iterator[Pair]:
     """Both decode from an empty cache. llama.cpp gets the better of its two ways to attend."""
     for ours, theirs, target in (("fp16", "F16", 1.05), ("q8_0", "Q8_0", 1.15), ("q4_0", "Q4_0", 1.15)):
-        file = scratch / f"{theirs}.gguf"
-        if theirs == "F16" and not file.exists():
-            write_llama(file)
-        if not file.exists():
-            quantize = [llama_cpp / "llama-quantize", scratch / "F16.gguf", file, theirs]
-            subprocess.run([str(word) for word in quantize], check=True, capture_output=True)
+        file = gguf_of("llama-3.2-1b", ours, llama_cpp, scratch)
         run = tierline.bench("model", "llama-3.2-1b", "--weights", ours, "--input", 1, "--output", DECODE_STEPS + 1)
         flags = ["-p", 0, "-n", DECODE_STEPS, "-t", tierline.threads, "-fa", "0,1", "-r", 1, "-o", "json"]
         rate = max(each["avg_ts"] for each in output_of(llama_cpp / "llama-bench", "-m", file, *flags))

@@ -5,7 +5,7 @@
 namespace tierline::test {
 
 /// One sample of everything, in the least memory: enough to check results, and no use for timing.
-inline Scope hasty(Depth depth) {
+inline SurveyScope hasty(Depth depth) {
   return {depth, {.sample = {1e-6}, .budget = {}, .least_samples = 1}, std::nullopt, least_probe_memory};
 }
 

@@ -51,7 +51,7 @@ CheckpointWeights::CheckpointWeights(const std::filesystem::path& folder)
       m_config(read_document(folder / "config.json")),
       m_tensors(locate_safetensors(local_folder(folder))) {}
 
-Constants CheckpointWeights::constants(Count head_dim) const {
+ModelConstants CheckpointWeights::constants(Count head_dim) const {
   const Json config = parse_json_object(m_config);
   return within(m_config.name, [&] { return read_constants(config, head_dim); });
 }

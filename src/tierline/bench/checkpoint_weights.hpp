@@ -16,7 +16,7 @@ class CheckpointWeights {
  public:
   explicit CheckpointWeights(const std::filesystem::path& folder);
 
-  [[nodiscard]] Constants constants(Count head_dim) const;
+  [[nodiscard]] ModelConstants constants(Count head_dim) const;
 
   /// Throws InputError unless it has that weight of a Program, in that shape and in a float type. A weight
   /// outside the layers has no `layer`.

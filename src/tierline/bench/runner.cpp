@@ -49,7 +49,7 @@ Runner::Runner(kernels::Device& device, const Model& model, const Program& progr
     : m_device(device), m_program(program), m_room(room), m_head_dim(head_dim_of(model)) {
   m_stages = stages_of(program);
   order_passes(model);
-  const Constants constants =
+  const ModelConstants constants =
       checkpoint != nullptr ? checkpoint->constants(m_head_dim) : read_constants(Json::object(), m_head_dim);
 
   std::vector<std::pair<TensorId, Count>> wanted;
@@ -162,7 +162,7 @@ Matrix Runner::make(TensorId id, Count layer, const CheckpointWeights* checkpoin
 }
 
 /// Angles are rounded to fp32 as in transformers, which far into a sequence is enough to matter.
-void Runner::make_rotations(const Constants& constants) {
+void Runner::make_rotations(const ModelConstants& constants) {
   const Count half = m_head_dim / 2;
   std::vector<float> table(m_room.context * m_head_dim);
   for (Count position = 0; position < m_room.context; ++position) {

@@ -65,7 +65,7 @@ class Runner {
   [[nodiscard]] Bytes size_of(const Tensor& tensor) const;
   [[nodiscard]] Step largest_step() const { return prefill_step(m_room.sequences, m_room.prompt); }
   kernels::Matrix make(TensorId id, Count layer, const CheckpointWeights* checkpoint);
-  void make_rotations(const Constants& constants);
+  void make_rotations(const ModelConstants& constants);
 
   kernels::Device& m_device;
   Program m_program;

@@ -32,7 +32,7 @@ Exit code 0: no check failed. 1: one did, or no GPU can be used. 2: bad input.
 
 struct CheckOptions {
   int gpu = 0;
-  Scope scope;
+  SurveyScope scope;
   std::optional<std::string> out;
 };
 

@@ -13,6 +13,7 @@ Command model_command();
 Command devices_command();
 /// `op`, then the commands under it.
 std::vector<Command> op_commands();
+Command calibrate_command();
 Command audit_command();
 /// `bench`, then the commands under it.
 std::vector<Command> bench_commands(const Progress& progress);

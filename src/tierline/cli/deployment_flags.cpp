@@ -111,7 +111,8 @@ std::vector<Parameter> deployment_parameters() {
              {"--attention-dp", "N", "Groups of them with different sequences (default: 1)"}});
   add_group(all, "Placement", interconnect_flags());
   add_group(all, "Engine and headroom",
-            {{"--engine", "NAME[@VERSION]", "vllm sglang tensorrt-llm llama.cpp transformers torch-compile"},
+            {engine_flag(),
+             calibration_flag(),
              {"--memory-fraction", "SHARE", "The engine's own budget (default: the engine's)"},
              {"--max-context", "N", "The longest sequence it is started for (default: this request)"},
              {"--max-sequences", "N", "The most that a replica runs (default: the engine's, or the batch)"},
@@ -171,7 +172,8 @@ StatedDeployment read_deployment(const Arguments& typed) {
                    .burst = arguments.parsed("--burst", parse_fraction).value_or(0),
                    .failed_hosts = arguments.count("--failed-hosts", limits::devices, 0).value_or(0)},
       .engine = arguments.parsed("--engine", find_profile),
-      .flags = flags};
+      .flags = flags,
+      .calibration = read_calibration(arguments)};
   return stated;
 }
 

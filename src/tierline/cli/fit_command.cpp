@@ -10,18 +10,10 @@
 #include "tierline/model/hub_id.hpp"
 #include "tierline/model/load.hpp"
 #include "tierline/report/fit_report.hpp"
+#include "tierline/study/estimation.hpp"
 
 namespace tierline::cli {
 namespace {
-
-/// The one that reads these weights, or runs on this device.
-EngineKind usual_engine(const Deployment& deployment) {
-  const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
-  const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
-                        deployment.machine.vendor == "Apple" || is_cpu(deployment.machine);
-  if (is_local) return EngineKind::llama_cpp;
-  return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
-}
 
 /// What the user left open. If that has no answer, or nothing is open, what would make it fit.
 Goal usual_goal(const Arguments& arguments, const std::vector<FitAnswer>& answers) {

@@ -111,7 +111,7 @@ Probe probe_machine(const ProbeRequest& request, const Progress& progress) {
     if (request.on == ProbeRequest::On::gpu) throw;
     probe.gpu_absence = error.what();
   }
-  Scope on_host = request.scope;
+  SurveyScope on_host = request.scope;
   // Beside a GPU, a quick probe wants only the host's memory.
   if (probe.gpu && on_host.depth == Depth::quick) on_host.depth = Depth::brief;
   probe.cpu = cpu::survey(on_host, part_of(progress, probe.gpu ? 0.5 : 0, 1));

@@ -12,7 +12,7 @@ namespace tierline::cli {
 struct ProbeRequest {
   enum class On : std::uint8_t { either, cpu, gpu };
 
-  Scope scope;
+  SurveyScope scope;
   On on = On::either;
   std::optional<int> gpu;
 };

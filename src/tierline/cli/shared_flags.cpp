@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/limits.hpp"
+#include "tierline/estimate/calibration_file.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/machine/device_file.hpp"
 
@@ -115,6 +116,21 @@ Parameter overlap_flag() {
 
 Overlap read_overlap(const Arguments& arguments) {
   return arguments.choice<Overlap>("--overlap").value_or(Overlap::full);
+}
+
+Parameter engine_flag() {
+  return {"--engine", "NAME[@VERSION]", "vllm sglang tensorrt-llm llama.cpp transformers torch-compile"};
+}
+
+Parameter calibration_flag() {
+  return {"--calibration", "FILE", "Estimate with what `tierline calibrate` saved"};
+}
+
+std::shared_ptr<const Calibration> read_calibration(const Arguments& arguments) {
+  return arguments
+      .parsed("--calibration",
+              [](const std::string& path) { return std::make_shared<Calibration>(load_calibration(path)); })
+      .value_or(nullptr);
 }
 
 Parameter by_flag(Grouping fallback) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <memory>
+
 #include "tierline/cli/command.hpp"
+#include "tierline/estimate/calibration.hpp"
 #include "tierline/report/phase_tables.hpp"
 
 /// Flags that several commands take, each beside the function that reads it.
@@ -34,6 +37,12 @@ Fusion read_fusion(const Arguments& arguments);
 
 Parameter overlap_flag();
 Overlap read_overlap(const Arguments& arguments);
+
+Parameter engine_flag();
+
+Parameter calibration_flag();
+/// Empty without the flag.
+std::shared_ptr<const Calibration> read_calibration(const Arguments& arguments);
 
 Parameter by_flag(Grouping fallback);
 Parameter tier_flag();

@@ -1,6 +1,7 @@
 #include "tierline/core/parse.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -157,6 +158,17 @@ double parse_share(std::string_view text) {
   const auto percent = parse_scaled(text, {{"%", 1}, {"", 100}});
   if (!percent || percent->whole() >= 100) refuse(text, "a share from 0 to under 1", "0.1 or 10%");
   return percent->real() / 100;
+}
+
+double parse_positive(std::string_view text) {
+  constexpr double widest = 1e15;
+  std::string digits(trimmed(text));
+  if (has_sound_commas(digits)) std::erase(digits, ',');
+  double value = 0;
+  const char* end = digits.data() + digits.size();
+  const bool is_number = std::from_chars(digits.data(), end, value).ptr == end;
+  if (is_number && value > 1 / widest && value < widest) return value;
+  refuse(text, "a number above zero", "0.25 or 1234.5");
 }
 
 double parse_fraction(std::string_view text) {

@@ -25,6 +25,9 @@ double parse_share(std::string_view text);
 /// The same, with 1 and 100% allowed.
 double parse_fraction(std::string_view text);
 
+/// "0.25", "1,234.5" or "2.5e-3", above zero.
+double parse_positive(std::string_view text);
+
 /// Returns `value` if it is from `least` to `most`.
 Count require_range(Count value, Count least, Count most);
 

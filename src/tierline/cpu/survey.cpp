@@ -30,7 +30,7 @@ std::string kernel_release() {
 /// spins beside a busy one.
 class Surveyor {
  public:
-  explicit Surveyor(const Scope& scope) : m_scope(scope) {
+  explicit Surveyor(const SurveyScope& scope) : m_scope(scope) {
     const Allowance allowance = read_allowance();
     m_survey.levels = {{.name = "DRAM", .capacity = allowance.memory}};
     choose_processors(allowance);
@@ -295,7 +295,7 @@ class Surveyor {
     return tasks;
   }
 
-  Scope m_scope;
+  SurveyScope m_scope;
   Topology m_topology;
   ProbeKernels m_kernels = probe_kernels();
   std::vector<Processor> m_processors;
@@ -309,6 +309,6 @@ class Surveyor {
 
 }  // namespace
 
-Survey survey(const Scope& scope, const Progress& progress) { return Surveyor(scope).run(progress); }
+Survey survey(const SurveyScope& scope, const Progress& progress) { return Surveyor(scope).run(progress); }
 
 }  // namespace tierline::cpu

@@ -5,6 +5,6 @@
 namespace tierline::cpu {
 
 /// Measures the processors and the memory that this process may use.
-Survey survey(const Scope& scope, const Progress& progress);
+Survey survey(const SurveyScope& scope, const Progress& progress);
 
 }  // namespace tierline::cpu

@@ -1,7 +1,6 @@
 #include "tierline/engine/profile.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/core.h>
 
@@ -130,36 +129,18 @@ void read_release(const TomlField& field, EngineProfile& profile) {
   table.refuse_unread_keys();
 }
 
-/// The leading numbers of "0.19.0", "v0.6.3.post1", "1.0.0rc3" or "b7941", without zeros at the end.
-std::vector<Count> version_numbers(std::string_view version) {
-  const std::string_view rest = version.substr(version.find_first_of("vVbB") == 0 ? 1 : 0);
-  if (rest.empty() || !is_digit(rest.front())) {
-    throw InputError(in_quotes(version) + " is not a version",
-                     "write it like vllm@0.19.0 or llama.cpp@b9222");
-  }
-  std::vector<Count> numbers;
-  for (const std::string_view part : split(rest, '.')) {
-    if (std::from_chars(part.begin(), part.end(), numbers.emplace_back()).ptr != part.end()) break;
-  }
-  while (!numbers.empty() && numbers.back() == 0) numbers.pop_back();
-  return numbers;
-}
-
 }  // namespace
 
 EngineProfile find_profile(std::string_view reference) {
-  const std::size_t at = reference.find('@');
-  EngineProfile profile{.kind = parse_name<EngineKind>(reference.substr(0, at), "engine"), .defaults = {{}}};
-  const std::vector<Count> wanted = at == std::string_view::npos
-                                        ? std::vector{max_count}
-                                        : version_numbers(trimmed(reference.substr(at + 1)));
+  const EngineRelease wanted = parse_release(reference);
+  EngineProfile profile{.kind = wanted.kind, .version = wanted.version, .defaults = {{}}};
   const toml::table file = parse_toml(
       as_document(*std::ranges::find(embedded_engines(), name_of(profile.kind), &EmbeddedFile::name)));
   const TomlField root(file);
   root.require_version(engine_format_version);
   profile.title = root.at("title").text();
   for (const TomlField& release : root.at("release").list()) {
-    if (!profile.since.empty() && wanted < version_numbers(release.at("since").text())) break;
+    if (!profile.since.empty() && wanted.version < parse_version(release.at("since").text())) break;
     read_release(release, profile);
   }
   return profile;

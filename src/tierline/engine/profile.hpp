@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tierline/engine/engine.hpp"
 #include "tierline/engine/paging.hpp"
+#include "tierline/engine/version.hpp"
 #include "tierline/lower/stages.hpp"
 
 namespace tierline {
@@ -62,6 +62,7 @@ struct EngineLimits {
 /// How one release of an engine, and those up to the next profile, use a device's memory.
 struct EngineProfile {
   EngineKind kind = EngineKind::vllm;
+  Version version;  ///< the one that was asked for
   std::string title;
   std::string since;
   std::string source;

@@ -6,7 +6,7 @@ namespace tierline::gpu {
 
 Census take_census() { return {.absence = "this tierline was built without CUDA"}; }
 
-Survey survey(int /*gpu*/, const Scope& /*scope*/, const Progress& /*progress*/) {
+Survey survey(int /*gpu*/, const SurveyScope& /*scope*/, const Progress& /*progress*/) {
   throw std::logic_error(take_census().absence);
 }
 

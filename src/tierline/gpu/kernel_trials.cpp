@@ -37,7 +37,7 @@ std::string shape_text(std::initializer_list<Count> sides) {
 
 }  // namespace
 
-KernelTrials::KernelTrials(int gpu, const Scope& scope)
+KernelTrials::KernelTrials(int gpu, const SurveyScope& scope)
     : m_device(open_device(gpu)),
       m_gpu(properties_of(gpu)),
       m_scope(scope),

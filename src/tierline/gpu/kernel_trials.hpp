@@ -23,7 +23,7 @@ inline constexpr const char* cublas_gemm_name = "cublas_gemm";
 /// Checks the kernels behind open_device(), and times them at the sizes of a real model.
 class KernelTrials {
  public:
-  KernelTrials(int gpu, const Scope& scope);
+  KernelTrials(int gpu, const SurveyScope& scope);
 
   /// The checks of every tile, the conformance suite, and then a task for each timing. They refer to this
   /// object.
@@ -54,7 +54,7 @@ class KernelTrials {
 
   std::unique_ptr<kernels::Device> m_device;
   Properties m_gpu;
-  Scope m_scope;
+  SurveyScope m_scope;
   Bytes m_room;         ///< the most that one trial's operands may take
   Bytes m_working_set;  ///< of a kernel that memory limits
   std::vector<KernelTiming> m_timings;

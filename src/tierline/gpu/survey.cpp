@@ -17,7 +17,7 @@ constexpr Bytes least_shared_set{4096};
 Bytes in_whole_chunks(Bytes size) { return in_whole(chunk_size, size); }
 
 /// Each of the rig's two buffers: a gibibyte, or more on a GPU whose L2 would hold much of that.
-Bytes choose_buffer_size(const Properties& gpu, const Scope& scope) {
+Bytes choose_buffer_size(const Properties& gpu, const SurveyScope& scope) {
   const Bytes budget = memory_budget(scope, free_memory());
   refuse_if(budget < least_probe_memory, "a probe may use only " + display(budget) + " of " + gpu.name,
             "end the programs that nvidia-smi lists, or use --on cpu");
@@ -28,7 +28,7 @@ Bytes choose_buffer_size(const Properties& gpu, const Scope& scope) {
 /// One survey under way.
 class Surveyor {
  public:
-  Surveyor(int gpu, Properties properties, const Scope& scope)
+  Surveyor(int gpu, Properties properties, const SurveyScope& scope)
       : m_index(gpu),
         m_gpu(std::move(properties)),
         m_scope(scope),
@@ -215,14 +215,14 @@ class Surveyor {
 
   int m_index;
   Properties m_gpu;
-  Scope m_scope;
+  SurveyScope m_scope;
   Rig m_rig;
   Survey m_survey;
 };
 
 }  // namespace
 
-Survey survey(int gpu, const Scope& scope, const Progress& progress) {
+Survey survey(int gpu, const SurveyScope& scope, const Progress& progress) {
   const Properties properties = properties_of(gpu);
   Monitor monitor(properties.bus_id);
   select(gpu);

@@ -17,6 +17,7 @@ inline Document as_document(const EmbeddedFile& file) {
   return {std::string(file.name), std::string(file.text)};
 }
 
+std::span<const EmbeddedFile> embedded_calibration();
 std::span<const EmbeddedFile> embedded_devices();
 std::span<const EmbeddedFile> embedded_device_families();
 std::span<const EmbeddedFile> embedded_engines();

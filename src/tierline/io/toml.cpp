@@ -59,6 +59,14 @@ Count TomlField::integer(Count least, Count most) const {
   return within(place(), [&] { return require_range(value->get(), least, most); });
 }
 
+double TomlField::number(double least, double most) const {
+  const auto value = m_node->is_number() ? m_node->value<double>() : std::nullopt;
+  if (!value) refuse("a number", "write it like 1.25, without quotes");
+  if (*value >= least && *value <= most) return *value;
+  throw InputError(fmt::format("{}: {} is out of range", place(), *value),
+                   fmt::format("use a number from {} to {}", least, most));
+}
+
 bool TomlField::boolean() const {
   const auto* value = m_node->as_boolean();
   if (value == nullptr) refuse("a boolean", "write true or false");

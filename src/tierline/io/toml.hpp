@@ -28,6 +28,8 @@ class TomlField {
   [[nodiscard]] bool is_integer() const { return m_node->is_integer(); }
 
   [[nodiscard]] Count integer(Count least = 0, Count most = max_count) const;
+  /// With or without a fraction.
+  [[nodiscard]] double number(double least, double most) const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::vector<TomlField> list() const;

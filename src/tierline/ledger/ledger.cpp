@@ -44,11 +44,7 @@ struct Footprint {
 };
 
 Footprint footprint_of(const Tensor& tensor, const Operand& operand, OperatorId op, const Step& step) {
-  double rows = evaluate(operand.rows, step);
-  // A gather of more rows than there are repeats some.
-  if (tensor.rows.axis == Axis::fixed || operand.rows.axis == Axis::routed)
-    rows = std::min(rows, evaluate(tensor.rows, step));
-  const Traffic touched = traffic_of(tensor, rows * experts_read(tensor, step));
+  const Traffic touched = touched_bytes(tensor, operand, step);
   // A state is read before its own operator rewrites it.
   if (tensor.producer == op && operand.direction == Direction::read) return {touched, {}, touched};
   if (!tensor.producer) return {touched, {}, touched};
@@ -75,12 +71,6 @@ Traffic scheduled_traffic(const Tensor& tensor, const Operand& operand, Traffic 
   return operand.direction == Direction::write ? touched * crossings.writes : touched;
 }
 
-bool runs_on_host(const Operator& op, const Step& step) {
-  if (op.processor != Processor::host_if_few_tokens) return op.processor == Processor::host;
-  const Extent& rows = op.operands.back().rows.axis == Axis::outputs ? per_output : per_token;
-  return evaluate(rows, step) < least_tokens_for_device;
-}
-
 /// Writes the rows of one operator.
 struct OperatorPricing {
   const Program& program;
@@ -99,7 +89,7 @@ struct OperatorPricing {
   }
 
   [[nodiscard]] Traffic size_of(const Operand& operand) const {
-    return footprint_of(program.tensors[operand.tensor], operand, id, step).touched;
+    return touched_bytes(program.tensors[operand.tensor], operand, step);
   }
 
   void add_memory_rows(std::span<const Boundary> boundaries) const {
@@ -195,6 +185,20 @@ struct OperatorPricing {
 };
 
 }  // namespace
+
+Traffic touched_bytes(const Tensor& tensor, const Operand& operand, const Step& step) {
+  double rows = evaluate(operand.rows, step);
+  // A gather of more rows than there are repeats some.
+  if (tensor.rows.axis == Axis::fixed || operand.rows.axis == Axis::routed)
+    rows = std::min(rows, evaluate(tensor.rows, step));
+  return traffic_of(tensor, rows * experts_read(tensor, step));
+}
+
+bool runs_on_host(const Operator& op, const Step& step) {
+  if (op.processor != Processor::host_if_few_tokens) return op.processor == Processor::host;
+  const Extent& rows = op.operands.back().rows.axis == Axis::outputs ? per_output : per_token;
+  return evaluate(rows, step) < least_tokens_for_device;
+}
 
 Ledger price(const Program& program, const Step& step, const Machine& machine) {
   const std::vector<Boundary> boundaries = boundaries_of(machine, program.is_eager);

@@ -43,6 +43,11 @@ struct Ledger {
 
 Ledger price(const Program& program, const Step& step, const Machine& machine);
 
+/// What an operand holds of its tensor, whether or not it has to move.
+Traffic touched_bytes(const Tensor& tensor, const Operand& operand, const Step& step);
+
+bool runs_on_host(const Operator& op, const Step& step);
+
 /// Multiplies and then divides, so that the mean of equal whole numbers stays whole.
 struct Weight {
   double times = 1;

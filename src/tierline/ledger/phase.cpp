@@ -138,26 +138,31 @@ Phase price_run(const Program& program, const Run& run, const Machine& machine, 
   return sum;
 }
 
-Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Count chunk,
-                      const Machine& machine, Overlap overlap) {
+Chunks cut_into_chunks(const SequenceGroup& prompts, Count chunk) {
   const Count batch = prompts.sequences;
   const Count whole = (prompts.new_tokens - 1) / chunk;
   const Count end = prompts.new_tokens - (whole * chunk);
   const Count steps = ceil_div(batch * end, chunk);
   const Count fuller = batch % steps;
-  Phase sum;
+  Chunks chunks{{part_of(prompts, 1, std::min(chunk, prompts.new_tokens), 0), whole, chunk}};
   for (const auto& [sequences, times] :
        {std::pair(batch / steps, steps - fuller), std::pair((batch / steps) + 1, fuller)}) {
-    if (times == 0) continue;
-    const Step step{{part_of(prompts, sequences, end, whole * chunk)}};
-    accumulate(sum, price_phase(program, step, machine, overlap), {static_cast<double>(times)});
+    if (times > 0) chunks.ends.emplace_back(part_of(prompts, sequences, end, whole * chunk), times);
   }
+  return chunks;
+}
+
+Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Count chunk,
+                      const Machine& machine, Overlap overlap) {
+  const Chunks chunks = cut_into_chunks(prompts, chunk);
+  Phase sum;
+  for (const auto& [group, times] : chunks.ends)
+    accumulate(sum, price_phase(program, {{group}}, machine, overlap), {static_cast<double>(times)});
   // An engine can even these steps out by cutting prompts, which leaves the floor of their sum.
-  if (fuller > 0) sum.floor = floor_of(sum.totals, machine, overlap);
-  if (whole > 0) {
-    accumulate(sum, price_run(program, {part_of(prompts, 1, chunk, 0), whole, chunk}, machine, overlap),
-               {static_cast<double>(batch)});
-  }
+  if (chunks.ends.size() > 1) sum.floor = floor_of(sum.totals, machine, overlap);
+  if (chunks.whole.steps > 0)
+    accumulate(sum, price_run(program, chunks.whole, machine, overlap),
+               {static_cast<double>(prompts.sequences)});
   return sum;
 }
 

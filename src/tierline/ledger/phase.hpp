@@ -1,5 +1,8 @@
 #pragma once
 
+#include <utility>
+#include <vector>
+
 #include "tierline/ledger/floor.hpp"
 
 namespace tierline {
@@ -27,8 +30,14 @@ struct Run {
 /// The exact sum of the run's steps. It prices a few of them for each change of limit or edge of a window.
 Phase price_run(const Program& program, const Run& run, const Machine& machine, Overlap overlap);
 
-/// The new tokens of `prompts`, `chunk` at a time. Each prompt is cut into whole chunks, and the ends of the
-/// prompts are spread over as few steps as an engine that fills every step would need.
+/// The new tokens of some prompts, a chunk at a time. Each prompt is cut into whole chunks, and the ends of
+/// the prompts are spread over as few steps as an engine that fills every step would need.
+struct Chunks {
+  Run whole;                                          ///< of each prompt; it may have no steps
+  std::vector<std::pair<SequenceGroup, Count>> ends;  ///< one or two kinds of step, and how many of each
+};
+Chunks cut_into_chunks(const SequenceGroup& prompts, Count chunk);
+
 Phase price_in_chunks(const Program& program, const SequenceGroup& prompts, Count chunk,
                       const Machine& machine, Overlap overlap);
 

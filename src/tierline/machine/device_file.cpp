@@ -182,6 +182,8 @@ Machine read_on_base(const Document& document, const ReadBase& read_base) {
   const std::filesystem::path path = document.name;
   machine.id = machine.name = (path.extension() == ".toml" ? path.stem() : path.filename()).string();
   read_layer(file, machine);
+  const bool is_built_in = std::ranges::count(embedded_devices(), document.name, &EmbeddedFile::name) > 0;
+  if (is_built_in) machine.product = machine.id;
   return machine;
 }
 
@@ -216,6 +218,7 @@ Machine family_or_device(std::string_view name) {
 
 Machine read_device(const Document& document) {
   Machine machine = read_on_base(document, family_or_device);
+  if (machine.product.empty()) machine.product = machine.name;
   within(document.name, [&] { require_complete(machine); });
   return machine;
 }

@@ -115,6 +115,7 @@ struct Topology {
 struct Machine {
   std::string id;
   std::string name;
+  std::string product;  ///< the id of the built-in device that it is or extends, or else its name as read
   std::string vendor;
   std::string note;
   std::vector<std::string> driver_names;  ///< what its driver calls it

@@ -8,7 +8,7 @@
 
 namespace tierline {
 
-Scope scope_at(Depth depth) {
+SurveyScope scope_at(Depth depth) {
   if (depth == Depth::full) return {.depth = depth};
   return {.depth = depth, .effort = {.sample = {0.0005}, .budget = {0.006}, .least_samples = 5}};
 }
@@ -20,7 +20,7 @@ Bytes parse_probe_memory(std::string_view text) {
   return size;
 }
 
-Bytes memory_budget(const Scope& scope, std::optional<Bytes> free) {
+Bytes memory_budget(const SurveyScope& scope, std::optional<Bytes> free) {
   constexpr Bytes unlimited{max_count};
   return std::min(scope.memory.value_or(unlimited), free ? scaled(*free, 0.5) : unlimited);
 }

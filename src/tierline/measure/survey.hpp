@@ -19,20 +19,20 @@ enum class Depth : std::uint8_t {
 constexpr auto names_of(Depth /*tag*/) { return make_names("brief", "quick", "full"); }
 
 /// How much to measure.
-struct Scope {
+struct SurveyScope {
   Depth depth = Depth::full;
   Effort effort;
   std::optional<Count> threads;  ///< the most to use
   std::optional<Bytes> memory;   ///< the most to use, on the host and again on a GPU
 };
-Scope scope_at(Depth depth);
+SurveyScope scope_at(Depth depth);
 
 inline constexpr Bytes least_probe_memory{Count{4} << 20U};
 /// A size of at least that.
 Bytes parse_probe_memory(std::string_view text);
 
 /// What a survey may use: no more than its scope says, nor than half of what is `free`.
-Bytes memory_budget(const Scope& scope, std::optional<Bytes> free);
+Bytes memory_budget(const SurveyScope& scope, std::optional<Bytes> free);
 
 /// What the figures were measured on. An empty field is one that the system would not tell.
 struct Environment {

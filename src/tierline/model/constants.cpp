@@ -27,7 +27,7 @@ double positive_number(const Config& config, std::string_view key, std::optional
 
 /// Slows each frequency by `factor`, but for the share of it that `kept` gives.
 template <class Kept>
-void stretch(Constants& constants, double factor, const Kept& kept) {
+void stretch(ModelConstants& constants, double factor, const Kept& kept) {
   for (std::size_t pair = 0; pair < constants.frequencies.size(); ++pair) {
     const double share = std::clamp(kept(pair), 0.0, 1.0);
     constants.frequencies[pair] *= share + ((1 - share) / factor);
@@ -35,7 +35,7 @@ void stretch(Constants& constants, double factor, const Kept& kept) {
 }
 
 /// Pairs that turn often within the original length are kept, and those that turn seldom are slowed.
-void stretch_as_llama_3(Constants& constants, const Config& rope, double length) {
+void stretch_as_llama_3(ModelConstants& constants, const Config& rope, double length) {
   const double few = positive_number(rope, "low_freq_factor");
   const double many = positive_number(rope, "high_freq_factor");
   stretch(constants, positive_number(rope, "factor"), [&](std::size_t pair) {
@@ -44,7 +44,8 @@ void stretch_as_llama_3(Constants& constants, const Config& rope, double length)
 }
 
 /// YaRN does the same along a ramp over the pairs' numbers, and sharpens attention to make up for it.
-void stretch_as_yarn(Constants& constants, const Config& rope, double theta, double length, double factor) {
+void stretch_as_yarn(ModelConstants& constants, const Config& rope, double theta, double length,
+                     double factor) {
   const auto pairs = static_cast<double>(constants.frequencies.size());
   const auto pair_that_turns = [&](double times) {
     return pairs * std::log(length / (times * full_turn)) / std::log(theta);
@@ -69,7 +70,7 @@ void stretch_as_yarn(Constants& constants, const Config& rope, double theta, dou
 
 }  // namespace
 
-Constants read_constants(const Json& config, Count head_dim) {
+ModelConstants read_constants(const Json& config, Count head_dim) {
   std::vector<std::string> unused_notes;
   const Config whole(config, unused_notes);
   const Config rope =
@@ -83,7 +84,8 @@ Constants read_constants(const Json& config, Count head_dim) {
               "partial_rotary_factor: the kernels rotate whole heads", run_with_random_weights);
   }
 
-  Constants constants{.norm_epsilon = positive_number(whole, "rms_norm_eps", Constants().norm_epsilon)};
+  ModelConstants constants{.norm_epsilon =
+                               positive_number(whole, "rms_norm_eps", ModelConstants().norm_epsilon)};
   const double theta = positive_number(rope, "rope_theta", positive_number(whole, "rope_theta", 10'000));
   for (Count i = 0; i < head_dim; i += 2)
     constants.frequencies.push_back(std::pow(theta, -static_cast<double>(i) / static_cast<double>(head_dim)));

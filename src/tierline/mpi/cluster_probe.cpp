@@ -71,7 +71,7 @@ class ClusterProber {
 
   /// Hosts work at once, and the ranks of a host take turns.
   void gather_summaries(const Progress& progress) {
-    Scope brief = m_request.scope;
+    SurveyScope brief = m_request.scope;
     brief.depth = Depth::brief;
     Survey survey;
     for (int turn = 0; turn < m_host.size(); ++turn) {

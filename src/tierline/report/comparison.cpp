@@ -27,6 +27,7 @@ std::vector<Tracked> tracked_results() {
   std::vector<Tracked> results;
   for (const std::string phase : {"prefill", "decode", "request"}) {
     results.push_back({phase + ".floor_s", phase + " floor", Seconds{}});
+    results.push_back({phase + ".estimate_s", phase + " estimate", Seconds{}});
     results.push_back({phase + ".limit", phase + " limit", Blank{}});
     results.push_back({phase + ".ceiling_tokens_per_s", phase + " tokens/s in all", TokenRate{}});
     if (phase == "request") continue;

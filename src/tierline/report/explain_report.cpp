@@ -5,6 +5,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
+#include "tierline/report/estimate_tables.hpp"
 
 namespace tierline {
 namespace {
@@ -35,12 +36,19 @@ Prose verdict_of(const Explanation& explanation) {
   auto& sentences = verdict.sentences;
   sentences.push_back(capitalized(fmt::format(
       "{}{} {}.", fits(capacity) ? "" : "it does not fit; with room enough, ", phase, describe_limit(view))));
-  sentences.push_back(fmt::format(
-      "{} {} {}tokens/s a user{}.",
-      describe_time(view, focus == PhaseKind::decode ? " a " + std::string(decode_unit(explanation)) : ""),
-      display(ceiling_per_user(evaluation, focus)), focus == PhaseKind::prefill ? "prompt " : "",
-      evaluation.workload.batch > 1 ? fmt::format(", {} in all", display(ceiling_in_all(evaluation, focus)))
-                                    : ""));
+  const std::string per = focus == PhaseKind::decode ? " a " + std::string(decode_unit(explanation)) : "";
+  const auto rates = [&](TokenRate each) {
+    const Count batch = evaluation.workload.batch;
+    return fmt::format(
+        "{} {}tokens/s a user{}", display(each), focus == PhaseKind::prefill ? "prompt " : "",
+        batch > 1 ? fmt::format(", {} in all", display(each * static_cast<double>(batch))) : "");
+  };
+  sentences.push_back(
+      fmt::format("{} {}.", describe_time(view, per), rates(ceiling_per_user(evaluation, focus))));
+  const Estimate& estimate = explanation.estimates[focus];
+  sentences.push_back(fmt::format("Estimate {}: {}.", describe(estimate, per),
+                                  rates(rate_per_user(evaluation.workload, focus, estimate.time))));
+  if (const auto doubts = describe_doubts(estimate)) sentences.push_back(*doubts);
   if (const auto& achieved = explanation.achieved) {
     sentences.push_back(fmt::format(
         "At achieved rates, {}: {} {}tokens/s a user.", display(achieved->phases[focus].floor.time),
@@ -124,6 +132,7 @@ void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, c
     resources.title += fmt::format(", in the busiest stage ({})", explanation.evaluation.busiest[kind] + 1);
   report.sections.emplace_back(resources);
   add_breakdowns(report, view, breakdown, audience);
+  add_estimate_parts(report, view.path, view.title, explanation.estimates[kind], audience);
 }
 
 std::string describe_room(const Explanation& explanation) {
@@ -197,20 +206,24 @@ Table advice_table(const Explanation& explanation) {
           "What would help " +
           std::string(explanation.focus == PhaseKind::request ? "the request" : name_of(explanation.focus)),
       .columns = {{"change", "change"},
-                  {"floor_s", "floor"},
-                  {"gain", "gain"},
-                  {"request_gain", "request", is_request ? Audience::programs : Audience::all},
+                  {"estimate_s", "estimate"},
+                  {"estimated_gain", "gain"},
+                  {"estimated_request_gain", "request", is_request ? Audience::programs : Audience::all},
+                  {"floor_s", "", Audience::programs},
+                  {"gain", "ceiling"},
+                  {"request_gain", "", Audience::programs},
                   {"limit", "next limit"},
                   {"fits", "fits"},
                   {"cost", "what it costs"}},
-      .note = fmt::format("Each is one change, on a rebuilt ledger. A gain is in the ceiling on tokens/s in "
-                          "all{}. Latencies, which no floor counts, make real gains smaller.",
-                          is_request ? "" : "; \"request\" is that gain with prefill included")};
+      .note = fmt::format("Each is one change, on a rebuilt ledger. A gain is in the estimate of tokens/s in "
+                          "all{}, and \"ceiling\" is the gain at the floor.",
+                          is_request ? "" : "; \"request\" includes prefill")};
   for (const Advice& advice : explanation.advice) {
     table.rows.push_back(
         {"",
-         {advice.change, advice.floor, advice.gain, advice.request_gain,
-          Label{std::string(name_of(advice.limit)), advice.limit_name}, advice.fits, advice.cost}});
+         {advice.change, advice.estimate, advice.estimated_gain, advice.estimated_request_gain, advice.floor,
+          advice.gain, advice.request_gain, Label{std::string(name_of(advice.limit)), advice.limit_name},
+          advice.fits, advice.cost}});
   }
   return table;
 }
@@ -218,17 +231,21 @@ Table advice_table(const Explanation& explanation) {
 }  // namespace
 
 Report explain_report(const Explanation& explanation, const Breakdown& breakdown) {
-  Report report{
-      .command = "explain",
-      .sections = {deployment_title(explanation.deployment, explanation.evaluation.setup.plan),
-                   verdict_of(explanation), inputs_of(explanation, breakdown), phase_table(explanation)}};
+  Table inputs = inputs_of(explanation, breakdown);
+  Caveats caveats = explanation.caveats;
+  note_calibration(inputs, caveats, explanation.deployment, explanation.estimates[explanation.focus]);
+  Report report{.command = "explain",
+                .sections = {deployment_title(explanation.deployment, explanation.evaluation.setup.plan),
+                             verdict_of(explanation), inputs,
+                             estimate_table(explanation.deployment.workload, explanation.estimates),
+                             phase_table(explanation)}};
   if (explanation.achieved) report.sections.emplace_back(achieved_table(explanation, *explanation.achieved));
   for (const PhaseKind kind : every<PhaseKind>) add_phase(report, explanation, kind, breakdown);
   add_room(report, explanation);
   report.sections.emplace_back(advice_table(explanation));
   report.sections.emplace_back(turning_point_table(explanation));
   report.sections.emplace_back(working_set_table(explanation.working_sets, explanation.deployment.machine));
-  add_caveats(report, explanation.caveats);
+  add_caveats(report, caveats);
   return report;
 }
 

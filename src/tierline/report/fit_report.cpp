@@ -6,6 +6,7 @@
 
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
+#include "tierline/report/estimate_tables.hpp"
 #include "tierline/report/phase_tables.hpp"
 #include "tierline/study/launch_settings.hpp"
 #include "tierline/study/placement_caveats.hpp"
@@ -64,7 +65,8 @@ std::string describe(Goal goal, const Fit& found) {
                    : "It fits with no experts on the CPU";
 }
 
-Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& evaluation) {
+Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& evaluation,
+                 const Estimates& estimates) {
   Prose verdict{
       .path = "verdict", .style = Prose::Style::verdict, .sentences = {describe(answer.goal, found) + "."}};
   verdict.sentences.push_back(describe_fit(found.deployment, evaluation.capacity));
@@ -77,12 +79,19 @@ Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& ev
         resource_name(found.deployment.machine, limit_of(evaluation.phases[PhaseKind::decode].floor)),
         has_probed_peaks(found.deployment.machine) ? "at achieved rates," : "at most",
         display(ceiling_per_user(evaluation, PhaseKind::decode))));
+    const Estimate& step = estimates[PhaseKind::decode];
+    const auto rate = [&](Seconds time) {
+      return display(rate_per_user(evaluation.workload, PhaseKind::decode, time));
+    };
+    verdict.sentences.push_back(fmt::format("Estimate {} tokens/s a user ({} to {}).", rate(step.time),
+                                            rate(step.high), rate(step.low)));
+    if (const auto doubts = describe_doubts(step)) verdict.sentences.push_back(*doubts);
     if (const auto wider =
             answer.goal == Goal::devices ? with_fewest_stages(found.deployment) : std::nullopt) {
       verdict.sentences.push_back(
-          fmt::format("Stages add no speed: {}, as {}, allow {}.",
+          fmt::format("Stages add no speed: {}, as {}, give an estimated {}.",
                       count_of(device_count(wider->parallel), "device"), flags_between({}, wider->parallel),
-                      display(ceiling_per_user(evaluate(*wider), PhaseKind::decode))));
+                      rate(estimates_of(*wider, evaluate(*wider))[PhaseKind::decode].time)));
     }
   }
   return verdict;
@@ -150,6 +159,10 @@ Report fit_report(const FitQuestion& question) {
   const FitAnswer& answer = *std::ranges::find(question.answers, question.focus, &FitAnswer::goal);
   const Deployment& shown = answer.found ? answer.found->deployment : question.deployment;
   const Evaluation evaluation = evaluate(shown);
+  const Estimates estimates = estimates_of(shown, evaluation);
+  Table inputs = deployment_fields("inputs", question.deployment, plan_for(question.deployment));
+  Caveats caveats = caveats_for(shown, evaluation);
+  if (answer.found) note_calibration(inputs, caveats, shown, estimates[PhaseKind::request]);
   const Prose nothing{
       .path = "verdict",
       .style = Prose::Style::verdict,
@@ -168,15 +181,15 @@ Report fit_report(const FitQuestion& question) {
   Report report{
       .command = "fit",
       .sections = {deployment_title(shown, evaluation.setup.plan),
-                   answer.found ? verdict_of(answer, *answer.found, evaluation) : nothing,
-                   deployment_fields("inputs", question.deployment, plan_for(question.deployment)), summary,
-                   answer_table(question), deployment_fields("deployment", shown, evaluation.setup.plan)}};
+                   answer.found ? verdict_of(answer, *answer.found, evaluation, estimates) : nothing, inputs,
+                   summary, answer_table(question),
+                   deployment_fields("deployment", shown, evaluation.setup.plan)}};
+  if (answer.found) report.sections.emplace_back(estimate_table(shown.workload, estimates));
   add_capacity(report, shown, evaluation.capacity,
                capacity_for(evaluation.setup, shown, shown.workload, View::ideal));
   report.sections.emplace_back(
       headroom_table(shown, evaluation.capacity, growth_for(evaluation.setup, shown, evaluation.capacity)));
 
-  Caveats caveats = caveats_for(shown, evaluation);
   if (!question.engine_was_named)
     caveats.assumptions.insert(caveats.assumptions.begin(),
                                "No engine was named; choose another with --engine.");

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <string>
 
+#include "tierline/estimate/calibration.hpp"
 #include "tierline/lower/single_operator.hpp"
 #include "tierline/report/phase_tables.hpp"
 
@@ -16,6 +19,8 @@ struct OperatorQuestion {
   Machine machine;
   Overlap overlap = Overlap::full;
   Breakdown breakdown;
+  std::optional<EngineRelease> engine;  ///< whose kernels are timed; if empty, those of a usual one
+  std::shared_ptr<const Calibration> calibration;
 };
 
 Report operator_report(const OperatorQuestion& question);

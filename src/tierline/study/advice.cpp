@@ -59,6 +59,11 @@ void Adviser::consider(std::string change, const Deployment& deployment, const C
   const auto gain = [&](PhaseKind phase) {
     return Factor{ceiling_in_all(after, phase) / ceiling_in_all(now, phase)};
   };
+  const Estimates estimates = estimates_of(deployment, after);
+  const auto estimated_gain = [&](PhaseKind phase) {
+    return Factor{rate_in_all(after.workload, phase, estimates[phase].time) /
+                  rate_in_all(now.workload, phase, expected[phase].time)};
+  };
   const Floor& floor = after.phases[focus].floor;
   Advice item{.change = std::move(change),
               .floor = floor.time,
@@ -66,6 +71,9 @@ void Adviser::consider(std::string change, const Deployment& deployment, const C
               .limit_name = resource_name(deployment.machine, limit_of(floor)),
               .gain = gain(focus),
               .request_gain = gain(PhaseKind::request),
+              .estimate = estimates[focus].time,
+              .estimated_gain = estimated_gain(focus),
+              .estimated_request_gain = estimated_gain(PhaseKind::request),
               .fits = fits(after.capacity)};
   if (best_gain(item) < 1 - negligible_gain && !(item.fits && needs_room())) return;
   item.cost = cost(item) + new_conditions(now, after);
@@ -77,7 +85,7 @@ std::vector<Advice> advise(const Deployment& deployment, const Evaluation& now, 
   for (const auto& technique : {try_formats, try_techniques, try_parallelism, try_offload, try_hardware})
     technique(adviser);
   std::ranges::stable_sort(adviser.advice, std::greater(),
-                           [](const Advice& a) { return std::pair(a.fits, a.gain.value); });
+                           [](const Advice& a) { return std::pair(a.fits, a.estimated_gain.value); });
   return std::move(adviser.advice);
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "tierline/core/display.hpp"
-#include "tierline/study/evaluation.hpp"
+#include "tierline/study/estimation.hpp"
 
 namespace tierline {
 
@@ -17,10 +17,13 @@ struct Advice {
   std::string limit_name;
   Factor gain;  ///< in the ceiling on tokens/s in all, for the phase in focus
   Factor request_gain;
+  Seconds estimate;
+  Factor estimated_gain;  ///< the same two, between estimates
+  Factor estimated_request_gain;
   bool fits = false;
 };
 
-/// Every change that applies: those that fit first, then by gain.
+/// Every change that applies: those that fit first, then by estimated gain.
 std::vector<Advice> advise(const Deployment& deployment, const Evaluation& now, PhaseKind focus);
 
 }  // namespace tierline

@@ -105,6 +105,8 @@ void try_more_arithmetic(Adviser& adviser) {
     for (auto& figure : d.machine.peaks.values) {
       if (figure) figure->value = figure->value * 2;
     }
+    // Otherwise the power would hold the arithmetic where it was.
+    if (d.machine.power_watts) d.machine.power_watts->value *= 2;
   });
   adviser.consider("twice the FLOP/s", doubled, [](const Advice& advice) {
     return best_gain(advice) < 1 + negligible_gain ? "hypothetical, and no gain" : "hypothetical";

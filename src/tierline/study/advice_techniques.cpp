@@ -27,10 +27,9 @@ void try_fusion(Adviser& adviser) {
   }
   if (adviser.base.fusion == Fusion::full) return;
   const Deployment fused = adviser.changed([](Deployment& d) { d.fusion = Fusion::full; });
-  adviser.consider(
-      "--fusion full", fused,
-      fmt::format("a compiler or fused kernels; also spares {} launches a step, which no floor counts",
-                  display(kernels_in(adviser.now.setup) - kernels_in(set_up(fused)))));
+  adviser.consider("--fusion full", fused,
+                   fmt::format("a compiler or fused kernels; also spares {} launches a step",
+                               display(kernels_in(adviser.now.setup) - kernels_in(set_up(fused)))));
 }
 
 /// Twice the batch, or as near to that as fits.
@@ -42,7 +41,7 @@ void try_batch(Adviser& adviser) {
   adviser.consider(fmt::format("--batch {}", batch),
                    adviser.changed([&](Deployment& d) { d.workload.batch = batch; }),
                    [&](const Advice& advice) {
-                     const Factor slowdown{advice.floor / adviser.now.phases[adviser.focus].floor.time};
+                     const Factor slowdown{advice.estimate / adviser.expected[adviser.focus].time};
                      return batch < now ? fmt::format("{} fewer at a time", count_of(now - batch, "user"))
                                         : fmt::format("each user waits {} as long", display(slowdown));
                    });

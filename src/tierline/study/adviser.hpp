@@ -12,13 +12,17 @@ namespace tierline {
 /// A gain that shows as 1.00x.
 inline constexpr double negligible_gain = 0.005;
 
-inline double best_gain(const Advice& advice) { return std::max(advice.gain, advice.request_gain).value; }
+inline double best_gain(const Advice& advice) {
+  return std::max({advice.gain, advice.request_gain, advice.estimated_gain, advice.estimated_request_gain})
+      .value;
+}
 
 /// Tries changes to a deployment, one at a time. A technique is one function that calls consider().
 struct Adviser {
   const Deployment& base;
   const Evaluation& now;
   PhaseKind focus;
+  Estimates expected = estimates_of(base, now);
   std::vector<Advice> advice;
 
   [[nodiscard]] Deployment changed(const std::function<void(Deployment&)>& edit) const;

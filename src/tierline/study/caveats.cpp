@@ -196,9 +196,11 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
     kernels += kernel_count(stage);
     collectives += collective_count(stage);
   }
-  caveats.left_out.push_back(fmt::format(
-      "Launching {}{} a step; scheduling, tokenizing and queueing on the host.", count_of(kernels, "kernel"),
-      collectives > 0 ? " and the latency of " + count_of(collectives, "collective") : ""));
+  caveats.left_out.push_back(
+      fmt::format("Of the floor: launching {}{} a step, and the host's work. Of the estimate too: tokenizing "
+                  "and queueing.",
+                  count_of(kernels, "kernel"),
+                  collectives > 0 ? " and the latency of " + count_of(collectives, "collective") : ""));
   if (deployment.engine && is_cpu(machine))
     caveats.assumptions.emplace_back("The engine's reserves are those that it takes on a GPU.");
   note_capacity(caveats, deployment, setup, evaluation.capacity);
@@ -227,7 +229,7 @@ Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const To
   if (const auto* collective = std::get_if<Collective>(&op.program.operators.front().operation))
     note_ranks(caveats, machine, collective->ranks);
   note_figures(caveats, machine, rates_used(totals));
-  caveats.left_out.push_back(fmt::format("Launching {}: microseconds, which outweighs a small operator.",
+  caveats.left_out.push_back(fmt::format("Of the floor: launching {}, which outweighs a small operator.",
                                          count_of(kernel_count(op.program), "kernel")));
   return caveats;
 }

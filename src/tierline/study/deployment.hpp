@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "tierline/engine/profile.hpp"
+#include "tierline/estimate/calibration.hpp"
 #include "tierline/ledger/floor.hpp"
 #include "tierline/lower/plan.hpp"
 
@@ -70,6 +72,7 @@ struct Deployment {
   Headroom headroom;
   std::optional<EngineProfile> engine;
   EngineFlags flags;
+  std::shared_ptr<const Calibration> calibration;  ///< if empty, the built-in one
 };
 
 inline bool runs_llama_cpp(const Deployment& deployment) {

@@ -18,21 +18,13 @@ struct StagePricing {
                            deployment.machine, deployment.overlap);
   }
 
-  /// With `steps` of `new_tokens` for each generated token. A round of speculation can start at any length.
+  /// With `steps` of `new_tokens` for each generated token.
   [[nodiscard]] Phase decode_of(const Program& program, const SequenceGroup& group, Count new_tokens,
                                 Weight steps) const {
-    const Run run{after_prompts(group, workload.input, new_tokens), workload.output - 1};
+    const Run run = decode_run(group, workload, new_tokens);
     Phase all;
     accumulate(all, price_run(program, run, deployment.machine, deployment.overlap), steps);
     return all;
-  }
-
-  /// A prediction head shares its experts as the model does. A draft model shares nothing.
-  [[nodiscard]] SequenceGroup drafted_prompts() const {
-    SequenceGroup group = prompts;
-    if (deployment.speculation && deployment.speculation->drafter == Speculation::Drafter::model)
-      group.elsewhere = 0;
-    return group;
   }
 
   /// The draft and the model take turns on the same devices.
@@ -47,7 +39,9 @@ struct StagePricing {
     std::vector<Phase> phases;
     phases.reserve(setup.stages.size());
     for (const Program& stage : setup.stages) phases.push_back(prefill_of(stage, prompts));
-    if (setup.draft) phases.back() = with_draft(phases.back(), prefill_of(*setup.draft, drafted_prompts()));
+    if (setup.draft)
+      phases.back() =
+          with_draft(phases.back(), prefill_of(*setup.draft, drafted_prompts(prompts, deployment)));
     return phases;
   }
 
@@ -61,8 +55,8 @@ struct StagePricing {
     for (const Program& stage : setup.stages)
       phases.push_back(decode_of(stage, prompts, 1 + drafted, {.over = yield}));
     if (setup.draft)
-      phases.back() = with_draft(phases.back(), decode_of(*setup.draft, drafted_prompts(), 1,
-                                                          {static_cast<double>(drafted), yield}));
+      phases.back() = with_draft(phases.back(), decode_of(*setup.draft, drafted_prompts(prompts, deployment),
+                                                          1, {static_cast<double>(drafted), yield}));
     return phases;
   }
 };
@@ -144,13 +138,21 @@ Evaluation evaluate(const Deployment& deployment) {
   return result;
 }
 
+TokenRate rate_per_user(const Workload& workload, PhaseKind phase, Seconds time) {
+  const EnumMap<PhaseKind, Count> tokens{{workload.input, 1, workload.output}};
+  return {static_cast<double>(tokens[phase]) / time.value};
+}
+
+TokenRate rate_in_all(const Workload& workload, PhaseKind phase, Seconds time) {
+  return rate_per_user(workload, phase, time) * static_cast<double>(workload.batch);
+}
+
 TokenRate ceiling_per_user(const Evaluation& evaluation, PhaseKind phase) {
-  const EnumMap<PhaseKind, Count> tokens{{evaluation.workload.input, 1, evaluation.workload.output}};
-  return {static_cast<double>(tokens[phase]) / evaluation.phases[phase].floor.time.value};
+  return rate_per_user(evaluation.workload, phase, evaluation.phases[phase].floor.time);
 }
 
 TokenRate ceiling_in_all(const Evaluation& evaluation, PhaseKind phase) {
-  return ceiling_per_user(evaluation, phase) * static_cast<double>(evaluation.workload.batch);
+  return rate_in_all(evaluation.workload, phase, evaluation.phases[phase].floor.time);
 }
 
 }  // namespace tierline

@@ -48,7 +48,11 @@ inline bool has_phase(const Workload& workload, PhaseKind phase) {
   return phase != PhaseKind::decode || workload.output > 1;
 }
 
-/// Ceilings, of prompt tokens in prefill and of generated tokens otherwise.
+/// If a phase takes `time`: of prompt tokens in prefill, and of generated tokens otherwise.
+TokenRate rate_per_user(const Workload& workload, PhaseKind phase, Seconds time);
+TokenRate rate_in_all(const Workload& workload, PhaseKind phase, Seconds time);
+
+/// Those at the floor.
 TokenRate ceiling_per_user(const Evaluation& evaluation, PhaseKind phase);
 TokenRate ceiling_in_all(const Evaluation& evaluation, PhaseKind phase);
 

@@ -14,6 +14,7 @@ Explanation explain(const Deployment& deployment, std::optional<PhaseKind> focus
   Explanation result{.deployment = deployment,
                      .focus = focus.value_or(decodes ? PhaseKind::decode : PhaseKind::prefill),
                      .evaluation = evaluate(deployment)};
+  result.estimates = estimates_of(deployment, result.evaluation);
   if (const auto machine = at_achieved_rates(deployment.machine)) {
     Deployment measured = deployment;
     measured.machine = *machine;

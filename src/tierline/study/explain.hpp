@@ -16,6 +16,7 @@ struct Explanation {
   Deployment deployment;
   PhaseKind focus = PhaseKind::decode;  ///< the phase that the verdict and the advice are about
   Evaluation evaluation;
+  Estimates estimates;
   std::optional<Evaluation> achieved;  ///< at the rates that were measured on the device, if some were
   Capacity ideal;
   Growth growth;

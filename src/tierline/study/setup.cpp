@@ -95,6 +95,12 @@ SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_token
   return prompts;
 }
 
+SequenceGroup drafted_prompts(SequenceGroup prompts, const Deployment& deployment) {
+  if (deployment.speculation && deployment.speculation->drafter == Speculation::Drafter::model)
+    prompts.elsewhere = 0;
+  return prompts;
+}
+
 Step last_step(const Setup& setup, const Deployment& deployment, const Workload& workload) {
   const SequenceGroup prompts = prompts_of(setup, deployment, workload);
   if (workload.output == 1) return {{prompts}};

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "tierline/ledger/phase.hpp"
 #include "tierline/lower/lower.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/study/deployment.hpp"
@@ -41,6 +42,15 @@ SequenceGroup prompts_of(const Setup& setup, const Deployment& deployment, const
 
 /// The same sequences in a step after the prompts, with `cached` tokens each.
 SequenceGroup after_prompts(SequenceGroup prompts, Count cached, Count new_tokens = 1);
+
+/// A step at each length that decoding passes. A round of speculation can start at any of them.
+inline Run decode_run(const SequenceGroup& prompts, const Workload& workload, Count new_tokens) {
+  return {after_prompts(prompts, workload.input, new_tokens), workload.output - 1};
+}
+
+/// As the draft sees them. A prediction head shares its experts as the model does; a draft model shares
+/// nothing.
+SequenceGroup drafted_prompts(SequenceGroup prompts, const Deployment& deployment);
 
 /// The step that ends a request. The last token is sampled but never fed back, so it is not cached.
 Step last_step(const Setup& setup, const Deployment& deployment, const Workload& workload);

@@ -1,0 +1,175 @@
+#include "tierline/estimate/call_time.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace tierline {
+namespace {
+
+using enum Constant;
+
+constexpr double nano = 1e-9;
+constexpr double micro = 1e-6;
+
+constexpr double squared(double value) { return value * value; }
+
+/// A maximum with a rounded knee, for two limits on one activity.
+Seconds longer(Seconds a, Seconds b) {
+  return {std::sqrt(std::sqrt(squared(squared(a.value)) + squared(squared(b.value))))};
+}
+
+/// A minimum with a rounded knee.
+Seconds shorter(Seconds a, Seconds b) {
+  const double norm = std::sqrt(squared(a.value) + squared(b.value));
+  return {norm > 0 ? a.value * b.value / norm : 0};
+}
+
+/// `count` blocks take this many times as long as one does, on `units` that each run one at a time.
+double waves_of(double count, double units, double lost) {
+  const double even = std::max(count / units, 1.0);
+  return even + (std::min(lost, 1.0) * (std::ceil(even) - even));
+}
+
+/// The formulas, for one kernel class on one chip.
+struct Formulas {
+  const Chip& chip;
+  const Constants& c;
+
+  [[nodiscard]] Seconds launch() const { return {c[latency_us] * micro}; }
+
+  /// What comes round again after `between` bytes is found in the caches, as far as they hold that much.
+  [[nodiscard]] Seconds moving(Traffic bytes, Traffic between) const {
+    const double reach = squared(c[cache_reach] * chip.cache.value);
+    const double hits = reach > 0 ? reach / (reach + squared(between.value)) : 0;
+    const double cost = hits > 0 ? 1 - hits + (hits / c[cache_speed]) : 1;
+    return bytes * cost / (chip.bandwidth * std::min(c[bandwidth], 1.0));
+  }
+  [[nodiscard]] Seconds moving(Traffic bytes) const { return moving(bytes, bytes); }
+
+  /// A unit has only so many loads in flight, so a kernel of few blocks cannot fill the bus.
+  [[nodiscard]] Seconds drawing(Traffic bytes, double blocks) const {
+    if (c[unit_gb_s] == 0) return {};
+    return bytes / ByteRate{c[unit_gb_s] / nano * std::min(blocks, chip.units)};
+  }
+
+  /// The clock drops when the units would draw more than the device's power.
+  [[nodiscard]] Seconds powering(Flops work, const ArithmeticRate& rate) const {
+    constexpr double pico = 1e-12;
+    return {chip.watts > 0 ? work.value * c[energy_pj] * pico * rate.width / chip.watts : 0};
+  }
+
+  [[nodiscard]] Seconds on_vector_units(double operations) const {
+    return Flops{operations} / chip.vector_peak;
+  }
+
+  /// A library picks the fastest of its tiles: large ones run at the full rate, and small ones waste less on
+  /// padding and on the last wave. An expert's rows vary, so on average half of its last tile is padding.
+  [[nodiscard]] Seconds in_tiles(const ProductCall& call) const {
+    constexpr std::array<std::array<double, 2>, 7> tiles{
+        {{16, 64}, {32, 64}, {64, 64}, {64, 128}, {128, 128}, {128, 192}, {128, 256}}};
+    const FlopRate unit_rate = call.rate.peak * c[compute] / chip.units;
+    const double rows = call.m / call.matrices;
+    Seconds best{std::numeric_limits<double>::infinity()};
+    for (const auto& [height, width] : tiles) {
+      const double down =
+          call.matrices > 1 ? std::max(1.0, (rows / height) + c[padding]) : std::ceil(rows / height);
+      const double count = call.matrices * down * std::ceil(call.n / width);
+      const double parts = std::clamp(chip.units / count, 1.0, std::max(c[splits], 1.0));
+      const double loads = (128 / height) + (128 / width) - 1.5;
+      const Flops tile{2 * height * width * ((call.k / parts) + c[prologue]) *
+                       (1 + (c[small_tiles] * loads))};
+      best = std::min(best, tile / unit_rate * waves_of(count * parts, chip.units, c[waves]));
+    }
+    return longer(best, powering({2 * call.m * call.n * call.k}, call.rate));
+  }
+
+  CallTime operator()(const ProductCall& call) const {
+    constexpr double columns_of_block = 64;
+    const double elements = call.matrices * call.n * call.k;
+    const double blocks =
+        call.matrices * std::ceil(call.n / columns_of_block) * std::ceil(call.m / call.matrices / 128);
+    const Traffic activations = call.input + call.output;
+    const Seconds memory = longer(moving(call.weights, call.between + activations) + moving(activations),
+                                  drawing(call.weights, blocks * std::max(c[splits], 1.0)));
+    const Seconds unpacking = on_vector_units(elements * c[vector_work]);
+    Seconds busy = overlapped(memory, in_tiles(call) + unpacking, c[exposed]) +
+                   moving(Traffic{elements * c[widening_bytes]});
+    if (c[vector_rate] > 0) {
+      const Seconds untiled = on_vector_units(2 * call.m * call.n * call.k / c[vector_rate]);
+      busy = std::min(busy, overlapped(memory, untiled + unpacking, c[exposed]));
+    }
+    const Seconds passes = (moving(call.input) * c[input_passes]) + (moving(call.output) * c[output_passes]) +
+                           (moving(call.sorted) * c[sort_passes]);
+    return {longer(busy, {call.k * c[depth_ns] * nano}) + passes, launch()};
+  }
+
+  /// A block walks all the keys for a tile of queries. A short tile takes in the other heads of its KV head,
+  /// and where blocks are few each walks a part of the keys.
+  CallTime operator()(const AttentionCall& call) const {
+    constexpr double tile_rows = 128;
+    constexpr double least_keys = 128;
+    const double sharing = call.heads / call.kv_heads;
+    const double whole_blocks =
+        call.sequences * call.kv_heads * std::ceil(call.queries * sharing / tile_rows);
+    const double most_parts = std::clamp(call.keys / least_keys, 1.0, std::max(c[splits], 1.0));
+    const double parts = std::clamp(chip.units / whole_blocks, 1.0, most_parts);
+    const double blocks = whole_blocks * parts;
+    const double idle = waves_of(blocks, chip.units, c[waves]) * chip.units / blocks;
+
+    const Flops work = call.work + ((call.padded_work - call.work) * c[padding]);
+    const Seconds arithmetic = longer(
+        ((work / (call.rate.peak * c[compute])) + on_vector_units(call.scores * c[vector_work])) * idle,
+        powering(call.work, call.rate));
+    const Traffic loaded = call.cache * (1 + (c[rereads] * (sharing - 1)));
+    const Seconds memory = longer(moving(loaded, call.between), drawing(loaded, chip.units) * idle);
+    const Seconds starting{c[block_ns] * nano * whole_blocks / chip.units};
+    const Seconds passes =
+        (moving(call.activations) * c[input_passes]) + moving({call.scores * c[score_bytes]});
+    const Seconds walking{call.keys / parts * c[depth_ns] * nano};
+    return {longer(overlapped(memory, arithmetic, c[exposed]), walking) + starting + passes, launch()};
+  }
+
+  CallTime operator()(const StreamingCall& call) const {
+    const Traffic bytes = call.bytes + (call.spared * c[unfused]);
+    return {overlapped(longer(moving(bytes), drawing(bytes, chip.units)), call.arithmetic / c[compute],
+                       c[exposed]),
+            launch() * (call.launches + (call.fused * c[unfused]))};
+  }
+
+  /// A library has three protocols, each with more latency and more bandwidth than the last, and takes the
+  /// fastest. So a slower one loses in proportion to the size, up to the latency that the next would add.
+  CallTime operator()(const TransferCall& call) const {
+    const double hops = 1 + (c[rank_growth] * (call.ranks - 2));
+    const Seconds wire = call.wire * (1 + (c[rank_loss] * (std::log2(call.ranks) - 1))) / c[bandwidth];
+    return {wire + shorter(wire * c[small_slowdown], {c[small_us] * micro * hops}) +
+                shorter(wire * c[medium_slowdown], {c[medium_us] * micro * hops}),
+            launch() * hops};
+  }
+};
+
+}  // namespace
+
+Seconds overlapped(Seconds a, Seconds b, double exposed) {
+  const auto [least, most] = std::minmax(a, b);
+  return most.value > 0 ? most + (least * (std::min(exposed, 1.0) * (least / most))) : Seconds{};
+}
+
+CallTime time_of(const Call& call, const Chip& chip, const Constants& constants) {
+  const CallTime time = std::visit(Formulas{chip, constants}, call.work);
+  return {time.busy * constants[slowdown], time.latency * constants[slowdown]};
+}
+
+Seconds host_time(const StepCall& step, Seconds device, const Chip& chip, const Constants& constants) {
+  const Constants& c = constants;
+  const Seconds issuing{((c[dispatch_us] * step.operators) + (c[expert_us] * step.experts)) * micro};
+  const Seconds between{(c[latency_us] + (c[sequence_us] * step.sequences) + (c[token_us] * step.tokens) +
+                         (c[rank_us] * std::log2(step.ranks))) *
+                        micro};
+  const Seconds sampling = step.logits * c[logit_passes] / chip.bandwidth;
+  return overlapped(device, issuing * c[slowdown], c[exposed]) - device +
+         ((between + sampling) * c[slowdown]);
+}
+
+}  // namespace tierline

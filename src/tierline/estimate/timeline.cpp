@@ -1,0 +1,149 @@
+#include "tierline/estimate/timeline.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace tierline {
+namespace {
+
+const Constants& constants_in(const Tuning& tuning, KernelClass kernels) {
+  return std::ranges::find(tuning.classes, kernels, &std::pair<KernelClass, Constants>::first)->second;
+}
+
+void add(Timing& sum, const Timing& term, double times) {
+  for (const Part part : every<Part>) {
+    sum.busy[part] += term.busy[part] * times;
+    sum.latency[part] += term.latency[part] * times;
+  }
+}
+
+Timing stage_timing(std::span<const Call> calls, const Tuning& tuning) {
+  Timing timing;
+  for (const Call& call : calls) {
+    const Constants& constants = constants_in(tuning, call.kernels);
+    CallTime time = time_of(call, tuning.chip, constants);
+    // Copies that run ahead come last among the calls.
+    if (const auto* transfer = std::get_if<TransferCall>(&call.work);
+        transfer != nullptr && !transfer->stalls) {
+      const Seconds kernels = total_of(timing);
+      time.busy = overlapped(kernels, time.busy, constants[Constant::exposed]) - kernels;
+    }
+    timing.busy[call.kernels.part] += time.busy * call.times;
+    timing.latency[call.kernels.part] += time.latency * call.times;
+  }
+  return timing;
+}
+
+/// The slowest stage sets the pace. The others show while the pipeline fills and drains, and where it stalls.
+Timing device_timing(const Pass& pass, const Tuning& tuning, double stall) {
+  const double shown = std::min(1.0, (1 / pass.in_flight) + stall);
+  Timing sum;
+  Timing slowest;
+  for (const auto& calls : pass.stages) {
+    const Timing stage = stage_timing(calls, tuning);
+    if (pass.stages.size() == 1) return stage;
+    add(sum, stage, shown);
+    if (total_of(stage) > total_of(slowest)) slowest = stage;
+  }
+  add(sum, slowest, 1 - shown);
+  return sum;
+}
+
+}  // namespace
+
+Pass pass_of(const Pipeline& pipeline, const Step& step) {
+  const bool decodes = std::ranges::all_of(
+      step.groups, [](const SequenceGroup& group) { return group.new_tokens <= most_decode_queries; });
+  Pass pass{.step = decodes ? Part::decode_step : Part::prefill_step};
+  for (const Program& program : pipeline.stages) {
+    auto [calls, host] = calls_of(program, step, pipeline.machine, pipeline.is_llama_cpp);
+    pass.stages.push_back(std::move(calls));
+    host.operators += pass.host.operators;
+    host.experts += pass.host.experts;
+    pass.host = host;
+  }
+  pass.host.ranks *= static_cast<double>(pipeline.stages.size());
+  return pass;
+}
+
+Timeline timeline_of(const Pipeline& pipeline, const Run& run) {
+  struct Node {
+    double place;
+    double weight;
+  };
+  constexpr std::array<Node, 4> gauss{{{0.0694318442, 0.1739274226},
+                                       {0.3300094782, 0.3260725774},
+                                       {0.6699905218, 0.3260725774},
+                                       {0.9305681558, 0.1739274226}}};
+  Timeline timeline;
+  const auto add_step = [&](double number, double times) {
+    SequenceGroup group = run.first;
+    group.cached_tokens += std::llround(number * static_cast<double>(run.stride));
+    timeline.push_back(pass_of(pipeline, {{group}}));
+    timeline.back().times = times;
+  };
+  const auto steps = static_cast<double>(run.steps);
+  if (run.steps < 2 * std::ssize(gauss)) {
+    for (Count each = 0; each < run.steps; ++each) add_step(static_cast<double>(each), 1);
+  } else {
+    for (const Node& node : gauss) add_step((node.place * steps) - 0.5, node.weight * steps);
+  }
+  return timeline;
+}
+
+Timeline timeline_in_chunks(const Pipeline& pipeline, const SequenceGroup& prompts, Count chunk) {
+  Timeline timeline;
+  const Chunks chunks = cut_into_chunks(prompts, chunk);
+  append(timeline, timeline_of(pipeline, chunks.whole), static_cast<double>(prompts.sequences));
+  for (const auto& [group, times] : chunks.ends)
+    append(timeline, {pass_of(pipeline, {{group}})}, static_cast<double>(times));
+  double steps = 0;
+  for (const Pass& pass : timeline) steps += pass.times;
+  for (Pass& pass : timeline) pass.in_flight = steps;
+  return timeline;
+}
+
+void append(Timeline& timeline, Timeline more, double times) {
+  for (Pass& pass : more) {
+    pass.times *= times;
+    timeline.push_back(std::move(pass));
+  }
+}
+
+std::vector<KernelClass> classes_in(const Timeline& timeline) {
+  std::vector<KernelClass> classes;
+  const auto note = [&](KernelClass kernels) {
+    if (std::ranges::find(classes, kernels) == classes.end()) classes.push_back(kernels);
+  };
+  for (const Pass& pass : timeline) {
+    for (const auto& calls : pass.stages) {
+      for (const Call& call : calls) note(call.kernels);
+    }
+    if (pass.step) note({*pass.step});
+  }
+  return classes;
+}
+
+Seconds total_of(const Timing& timing) {
+  const auto sum = [](const auto& times) { return std::accumulate(times.begin(), times.end(), Seconds{}); };
+  return sum(timing.busy.values) + sum(timing.latency.values);
+}
+
+Timing time_of(std::span<const Pass> timeline, const Tuning& tuning) {
+  Timing sum;
+  for (const Pass& pass : timeline) {
+    if (!pass.step) {
+      add(sum, device_timing(pass, tuning, 0), pass.times);
+      continue;
+    }
+    const Constants& constants = constants_in(tuning, {*pass.step});
+    Timing timing = device_timing(pass, tuning, constants[Constant::stall]);
+    timing.busy[*pass.step] = host_time(pass.host, total_of(timing), tuning.chip, constants);
+    add(sum, timing, pass.times);
+  }
+  return sum;
+}
+
+}  // namespace tierline

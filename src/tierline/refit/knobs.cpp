@@ -1,0 +1,154 @@
+#include "tierline/refit/knobs.hpp"
+
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+
+namespace tierline::refit {
+namespace {
+
+enum class Grain : std::uint8_t { all, group, each, era };
+
+struct Level {
+  Kinship device;
+  Grain engine;
+  Grain variant;
+  double spread;
+  Grain part = Grain::each;
+};
+
+using enum Grain;
+using enum Kinship;
+
+constexpr auto kernel_levels = std::to_array<Level>({
+    {kind, all, all, 2},
+    {kind, all, group, 1},
+    {kind, all, each, 1},
+    {memory, all, all, 0.6},
+    {architecture, all, all, 0.8},
+    {architecture, all, group, 0.5},
+    {architecture, all, each, 0.5},
+    {product, all, all, 0.3},
+    {product, all, each, 0.2},
+    {kind, era, all, 0.6},
+    {kind, era, group, 0.5},
+    {kind, era, each, 0.5},
+    {architecture, era, all, 0.5},
+    {architecture, era, group, 0.4},
+    {architecture, era, each, 0.4},
+    {product, era, all, 0.15},
+    {own, all, all, 1},
+});
+
+/// An engine brings its own kernel for one collective, and leaves the others to the library.
+constexpr auto collective_levels = std::to_array<Level>({
+    {kind, all, all, 2},
+    {kind, all, each, 1},
+    {vendor, all, all, 0.5},
+    {architecture, all, all, 0.8},
+    {architecture, all, each, 0.6},
+    {product, all, all, 0.4},
+    {product, all, each, 0.3},
+    {kind, group, each, 2},
+    {architecture, group, each, 0.6},
+    {kind, era, each, 0.6},
+    {architecture, era, each, 0.5},
+    {product, era, each, 0.2},
+    {own, all, all, 1},
+});
+
+constexpr auto model_levels = std::to_array<Level>({
+    {kind, group, all, 0.5},
+    {kind, group, group, 0.4},
+    {kind, each, all, 0.4},
+    {kind, era, all, 1},
+    {kind, era, all, 0.5, group},
+    {kind, era, group, 0.7},
+    {kind, era, each, 0.5},
+    {vendor, each, all, 0.8},
+    {vendor, each, group, 0.6},
+    {vendor, era, all, 0.6},
+    {vendor, era, each, 0.5},
+    {memory, era, all, 0.4},
+    {architecture, era, all, 0.4},
+    {architecture, era, all, 0.3, group},
+    {architecture, era, each, 0.3},
+    {product, era, all, 0.2},
+});
+
+/// One processor was measured, so nothing tells its traits from those of all.
+constexpr auto cpu_levels = std::to_array<Level>({
+    {kind, all, all, 2},
+    {kind, all, group, 1.5},
+    {kind, all, each, 1.5},
+});
+
+/// Shares of a peak are known far better beforehand than latencies are.
+double spread_of(Constant constant) {
+  switch (constant) {
+    case Constant::slowdown: return 0;
+    case Constant::bandwidth: return 0.08;
+    case Constant::compute: return 0.15;
+    case Constant::energy_pj: return 0.25;
+    case Constant::unit_gb_s:
+    case Constant::cache_speed:
+    case Constant::cache_reach: return 0.3;
+    default: return 0.5;
+  }
+}
+
+std::span<const Level> levels_for(const Platform& platform, Part part) {
+  if (is_cpu(platform)) return cpu_levels;
+  if (platform.whole_model) return model_levels;
+  return part >= Part::link ? std::span<const Level>(collective_levels) : kernel_levels;
+}
+
+template <class Enum>
+std::string name_at(Grain grain, Enum value) {
+  if (grain == all) return "";
+  return std::string(grain == group ? group_of(value) : name_of(value));
+}
+
+std::optional<Scope> scope_at(const Level& level, const Platform& platform, KernelClass kernels,
+                              const Calibration& base) {
+  const auto& engine = platform.engine;
+  if (platform.device[level.device].empty() || (level.engine != all && !engine)) return std::nullopt;
+  Scope scope;
+  if (engine)
+    scope =
+        level.engine == era ? era_of(base, *engine) : Scope{.engine = name_at(level.engine, engine->kind)};
+  scope.device = platform.device[level.device];
+  scope.part = name_at(level.part, kernels.part);
+  scope.variant = kernels.variant == Variant::any ? "" : name_at(level.variant, kernels.variant);
+  scope.whole_model = platform.whole_model && !is_cpu(platform);
+  return scope;
+}
+
+}  // namespace
+
+std::vector<Knob> knobs_for(const Sample& sample, const Calibration& base) {
+  std::set<std::pair<Platform, KernelClass>> cells;
+  for (const Observation* observation : sample) {
+    for (const KernelClass kernels : classes_in(observation->job.timeline))
+      cells.emplace(observation->job.platform, kernels);
+  }
+  std::map<std::pair<Scope, Constant>, double> spreads;
+  for (const auto& [platform, kernels] : cells) {
+    const Constants constants = constants_for(base, platform, kernels);
+    for (const Level& level : levels_for(platform, kernels.part)) {
+      const auto scope = scope_at(level, platform, kernels, base);
+      for (const Constant constant : every<Constant>) {
+        if (!scope || constants[constant] == 0 || spread_of(constant) == 0) continue;
+        double& spread = spreads[{*scope, constant}];
+        spread = std::max(spread, level.spread * spread_of(constant));
+      }
+    }
+  }
+  std::vector<Knob> knobs;
+  knobs.reserve(spreads.size());
+  for (const auto& [key, spread] : spreads) knobs.push_back({key.first, key.second, spread});
+  return knobs;
+}
+
+}  // namespace tierline::refit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tierline/estimate/fitting.hpp"
+
+/// Makes the built-in constants from published measurements. docs/accuracy.md has the method.
+namespace tierline::refit {
+
+struct Measurement : Observation {
+  std::string family;   ///< those that are fitted together
+  std::string heading;  ///< of its line in the table of errors
+  std::string stratum;  ///< under a heading, each weighs the same
+  std::string subject;  ///< the model, or the shape without its batch
+  std::string format;
+  std::string label;
+};
+
+/// From gemm.csv and its like. A row from a harness other than the engines' own has that harness for the
+/// device's own name, so that what it adds can be fitted and then left out.
+std::vector<Measurement> read_operator_rows(const std::filesystem::path& folder);
+
+/// The static batches of a table in the form that `calibrate` reads.
+std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
+                                         const std::filesystem::path& models);
+
+}  // namespace tierline::refit

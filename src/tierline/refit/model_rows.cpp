@@ -1,0 +1,63 @@
+#include <cmath>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "tierline/cli/measured_runs.hpp"
+#include "tierline/refit/measurement.hpp"
+#include "tierline/study/estimation.hpp"
+
+namespace tierline::refit {
+namespace {
+
+std::string heading_of(const MeasuredRun& run) {
+  const EngineKind engine = timed_engine(run.deployment).kind;
+  if (engine == EngineKind::transformers) return "Eager transformers";
+  if (engine != EngineKind::llama_cpp) return "GPU engines";
+  return fmt::format("llama.cpp {}{}", name_of(run.phase), is_cpu(run.deployment.machine) ? " on a CPU" : "");
+}
+
+/// A source's rows share their errors, so a large one does not count in proportion.
+void weigh_by_source(std::vector<Measurement>& all) {
+  constexpr double weight_among_hundred = 0.6;
+  std::map<std::string, double> rows;
+  for (const Measurement& each : all) ++rows[each.family + each.source];
+  for (Measurement& each : all)
+    each.weight = weight_among_hundred * std::pow(100 / rows[each.family + each.source], 0.6);
+}
+
+}  // namespace
+
+std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
+                                         const std::filesystem::path& models) {
+  CsvTable rows = parse_csv(read_document(table));
+  // With quantized weights, the time of transformers belongs to whichever package supplied the kernels.
+  std::erase_if(rows.rows, [&](const CsvRow& row) {
+    const std::string& mode = cell_of(rows, row, "mode");
+    return (!mode.empty() && mode != "static") ||
+           (cell_of(rows, row, "engine") == "transformers" && cell_of(rows, row, "weights") != "bf16");
+  });
+  const std::vector<MeasuredRun> runs = cli::read_runs(rows, {}, models).runs;
+  std::vector<Measurement> all;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const MeasuredRun& run = runs[i];
+    const Deployment& deployment = run.deployment;
+    const Workload& workload = deployment.workload;
+    const auto cell = [&](std::string_view column) { return cell_of(rows, rows.rows[i], column); };
+    // Fine-tunes and later versions of one model are the same work.
+    const std::string shape = fmt::format("{} x {}", deployment.model.hidden, layer_count(deployment.model));
+    const std::string source = is_cpu(deployment.machine) ? deployment.machine.name : cell("source");
+    all.push_back({observation_of(run, source),
+                   is_cpu(deployment.machine) ? "cpu" : std::string(group_of(timed_engine(deployment).kind)),
+                   heading_of(run), source, shape, cell("weights"),
+                   fmt::format("{} {}@{} {} {} {} tp={} pp={} batch={} input={} output={} {}", source,
+                               cell("engine"), cell("engine_version"), deployment.machine.id, cell("model"),
+                               cell("weights"), deployment.parallel.tensor, deployment.parallel.pipeline,
+                               workload.batch, workload.input, workload.output, name_of(run.phase))});
+    all.back().job.platform.device[Kinship::own].clear();
+  }
+  weigh_by_source(all);
+  return all;
+}
+
+}  // namespace tierline::refit

@@ -1,0 +1,117 @@
+#include "tierline/refit/refit.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "tierline/estimate/validation.hpp"
+#include "tierline/refit/knobs.hpp"
+
+namespace tierline::refit {
+namespace {
+
+std::string group_for(const Measurement& measurement, LeftOut left_out, const Calibration& base) {
+  const Platform& platform = measurement.job.platform;
+  switch (left_out) {
+    case LeftOut::model: return measurement.subject;
+    case LeftOut::device: return platform.device[Kinship::product];
+    case LeftOut::architecture:
+      return platform.device[Kinship::vendor] + platform.device[Kinship::architecture];
+    case LeftOut::format: return measurement.format;
+    case LeftOut::engine:
+    case LeftOut::nothing: break;
+  }
+  const Scope era = platform.engine ? era_of(base, *platform.engine) : Scope{};
+  return era.engine + name_of(era.since);
+}
+
+void cross_validate(std::span<Tested> tests, const Sample& sample, const Calibration& base,
+                    LeftOut left_out) {
+  // There are hundreds of shapes, but so few of anything else that each is left out alone.
+  const std::size_t folds = left_out == LeftOut::model ? 8 : tests.size();
+  std::vector<std::string> groups;
+  for (const Tested& test : tests) groups.push_back(group_for(*test.measurement, left_out, base));
+  const std::vector<Seconds> times = left_out_times(sample, groups, folds, [&](const Sample& seen) {
+    return layered(base, fit_knobs(seen, base, knobs_for(seen, base)));
+  });
+  for (std::size_t row = 0; row < times.size(); ++row) tests[row].estimates[left_out] = times[row];
+}
+
+std::vector<Weighted> ratios_of(std::span<const Tested> tests, LeftOut left_out) {
+  std::vector<Weighted> ratios;
+  for (const auto& [measurement, estimates] : tests) {
+    if (estimates[left_out].value > 0)
+      ratios.push_back({measurement->measured / estimates[left_out], measurement->weight});
+  }
+  return ratios;
+}
+
+/// The logarithm of the factor that four in five ratios stay within, either way.
+double reach_of(std::vector<Weighted> ratios) {
+  for (Weighted& ratio : ratios) ratio.value = std::abs(std::log(ratio.value));
+  return quantile(std::move(ratios), 0.8);
+}
+
+/// The range is that for a new model. Each doubt adds what leaving its subject out adds to that.
+Evidence evidence_on(Subject subject, std::span<const Tested> tests, const Calibration& calibration) {
+  const std::vector<Weighted> usual = ratios_of(tests, LeftOut::model);
+  Evidence evidence = evidence_from(subject, usual);
+  for (const auto& [doubt, left_out] :
+       {std::pair(Doubt::device, LeftOut::device), std::pair(Doubt::architecture, LeftOut::architecture),
+        std::pair(Doubt::engine, LeftOut::engine), std::pair(Doubt::format, LeftOut::format)}) {
+    const double added = std::pow(reach_of(ratios_of(tests, left_out)), 2) - std::pow(reach_of(usual), 2);
+    if (added > 0) evidence.widening[doubt] = std::exp(std::sqrt(added));
+  }
+  for (const Tested& test : tests) add_coverage(evidence, *test.measurement, calibration);
+  return evidence;
+}
+
+}  // namespace
+
+Refit refit(std::span<const Measurement> measurements, const Calibration& assumed, const Trials& trials) {
+  Refit result;
+  std::vector<std::string> families;
+  for (const Measurement& each : measurements) {
+    if (std::ranges::count(families, each.family) == 0) families.push_back(each.family);
+  }
+  for (const std::string& family : families) {
+    const Calibration base = layered(assumed, result.fitted);
+    Sample sample;
+    std::vector<Tested> tests;
+    for (const Measurement& each : measurements) {
+      if (each.family != family) continue;
+      sample.push_back(&each);
+      tests.push_back({&each});
+    }
+    const bool is_tested = trials.family.empty() || trials.family == family;
+    if (!is_tested && sample.front()->job.platform.whole_model) continue;
+    trials.report(fmt::format("{}: fitting {} rows", family, sample.size()));
+    Calibration layer = fit_knobs(sample, base, knobs_for(sample, base));
+    const Calibration whole = layered(base, layer);
+    std::erase_if(layer.adjustments,
+                  [](const Adjustment& each) { return each.scope.device.starts_with("harness "); });
+    result.fitted = layered(result.fitted, layer);
+    if (!is_tested) continue;
+
+    for (Tested& test : tests) test.estimates[LeftOut::nothing] = expected_time(*test.measurement, whole);
+    for (const LeftOut left_out : trials.left_out) {
+      trials.report(fmt::format("{}: leaving out each {}", family, name_of(left_out)));
+      cross_validate(tests, sample, base, left_out);
+    }
+    result.tests.insert(result.tests.end(), tests.begin(), tests.end());
+    if (!trials.family.empty()) break;
+  }
+
+  const Calibration whole = layered(assumed, result.fitted);
+  EnumMap<Subject, std::vector<Tested>> by_subject;
+  for (const Tested& test : result.tests)
+    by_subject[subject_of(test.measurement->job, whole)].push_back(test);
+  for (const Subject subject : every<Subject>) {
+    if (!ratios_of(by_subject[subject], LeftOut::model).empty())
+      result.fitted.evidence.push_back(evidence_on(subject, by_subject[subject], whole));
+  }
+  return result;
+}
+
+}  // namespace tierline::refit

@@ -1,0 +1,169 @@
+#include "tierline/report/calibrate_report.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "tierline/estimate/validation.hpp"
+
+namespace tierline {
+namespace {
+
+/// Of the size of the relative error, over the runs that could be left out.
+struct ErrorSummary {
+  Count runs = 0;
+  Share median;
+  Share ninetieth;
+};
+
+template <class TimeOf>
+ErrorSummary errors_of(const Calibrated& result, const TimeOf& time_of) {
+  std::vector<Weighted> errors;
+  for (const CheckedRun& each : result.runs) {
+    if (each.left_out) errors.push_back({std::abs((time_of(each) / each.run.time) - 1)});
+  }
+  return {std::ssize(errors), {quantile(errors, 0.5)}, {quantile(errors, 0.9)}};
+}
+
+std::string releases_in(const Scope& era) {
+  std::string text = era.engine;
+  if (!era.since.empty()) text += " from " + name_of(era.since);
+  return era.before.empty() ? text : text + " before " + name_of(era.before);
+}
+
+Prose calibration_verdict(const Calibrated& result, const ErrorSummary& before, const ErrorSummary& after,
+                          const std::string& saved) {
+  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  auto& sentences = verdict.sentences;
+  if (after.runs == 0) {
+    sentences.emplace_back("There are too few different runs to leave one out, so this fit is untested.");
+  } else {
+    sentences.push_back(fmt::format("On runs that the fit had not seen, the median error goes from {} to {}.",
+                                    display(before.median), display(after.median)));
+    if (after.median > before.median)
+      sentences.emplace_back("The built-in constants do better: keep to them, or add runs.");
+  }
+  for (const CalibratedPlatform& platform : result.platforms) {
+    if (platform.constants < platform.allowed || platform.allowed >= platform.candidates) continue;
+    sentences.push_back(
+        fmt::format("With {} of {} on {}, it fits only {} of {} constants; each needs {} runs.",
+                    count_of(platform.runs, "run"), platform.era.engine, platform.device, platform.constants,
+                    platform.candidates, runs_for_each_constant));
+  }
+  sentences.push_back(saved.empty() ? "Nothing was saved: add --save FILE, and pass that to --calibration."
+                                    : fmt::format("Use it with --calibration {}.", saved));
+  return verdict;
+}
+
+Table error_table(const Calibrated& result, const ErrorSummary& before, const ErrorSummary& after) {
+  Table table{
+      .path = "errors",
+      .title = "Error of the estimate",
+      .nesting = Nesting::by_row,
+      .columns = {
+          {"", "", Audience::people}, {"runs", "runs"}, {"median", "median"}, {"p90", "90th percentile"}}};
+  const auto add = [&](const char* key, const char* name, const ErrorSummary& errors) {
+    const auto known = [&](Share share) { return errors.runs > 0 ? Value(share) : Unknown{}; };
+    table.rows.push_back({key, {name, errors.runs, known(errors.median), known(errors.ninetieth)}});
+  };
+  add("before", "before", before);
+  add("after", "after, each left out of its fit", after);
+  add("fitted", "after, on the runs that were fitted",
+      errors_of(result, [](const CheckedRun& each) { return each.fitted; }));
+  return table;
+}
+
+Table platform_table(const Calibrated& result) {
+  Table table{.path = "platforms",
+              .title = "What it holds for",
+              .columns = {{"device", "device"},
+                          {"engine", "engine"},
+                          {"runs", "runs"},
+                          {"constants", "constants fitted"},
+                          {"most_constants", "at most"},
+                          {"has_range", "own ranges"}},
+              .note = fmt::format("A range of its own takes {} runs of one phase.", least_runs_for_range)};
+  for (const CalibratedPlatform& each : result.platforms) {
+    table.rows.push_back({"",
+                          {each.device, releases_in(each.era), each.runs, each.constants,
+                           std::min(each.allowed, each.candidates), each.has_range}});
+  }
+  return table;
+}
+
+Table factor_table(const Calibration& layer) {
+  Table table{.path = "factors",
+              .title = "Factors on the built-in constants",
+              .columns = {{"device", "device"},
+                          {"engine", "engine"},
+                          {"work", "work"},
+                          {"variant", "variant"},
+                          {"constant", "constant"},
+                          {"factor", "factor"}}};
+  for (const Adjustment& each : layer.adjustments) {
+    const Scope& scope = each.scope;
+    for (const auto& [constant, factor] : each.factors) {
+      table.rows.push_back(
+          {"",
+           {scope.device, scope.engine, scope.part.empty() ? "all" : scope.part,
+            scope.variant.empty() ? "all" : scope.variant, name_value(constant), Factor{factor}}});
+    }
+  }
+  return table;
+}
+
+/// People get the few that are furthest off.
+Table run_table(const Calibrated& result) {
+  constexpr std::size_t most_shown = 10;
+  const auto miss = [](const CheckedRun& each) {
+    return std::abs(std::log(each.left_out.value_or(each.fitted) / each.run.time));
+  };
+  std::vector<CheckedRun> runs = result.runs;
+  std::ranges::stable_sort(runs, std::greater(), miss);
+  Table table{.path = "runs",
+              .title = runs.size() > most_shown ? "The runs that are furthest off" : "The runs",
+              .columns = {{"row", "row"},
+                          {"model", "model"},
+                          {"phase", "phase"},
+                          {"measured_s", "measured"},
+                          {"floor_s", "floor"},
+                          {"before_s", "estimate before"},
+                          {"left_out_s", "after, left out"},
+                          {"fitted_s", "after, fitted"}}};
+  for (const CheckedRun& each : runs) {
+    table.rows.push_back({"",
+                          {each.run.place, each.run.deployment.model.name, name_value(each.run.phase),
+                           each.run.time, each.floor, each.before, or_unknown(each.left_out), each.fitted},
+                          table.rows.size() < most_shown ? Audience::all : Audience::programs});
+  }
+  return table;
+}
+
+}  // namespace
+
+Report calibrate_report(const Calibrated& result, const std::string& source, const std::string& saved) {
+  const ErrorSummary before = errors_of(result, [](const CheckedRun& each) { return each.before; });
+  const ErrorSummary after =
+      errors_of(result, [](const CheckedRun& each) { return each.left_out.value_or(Seconds{}); });
+  Table inputs = field_table("inputs", "", Audience::programs);
+  add_field(inputs, "runs", "", source);
+  add_field(inputs, "save", "", saved.empty() ? Value(Unknown{}) : saved);
+  const Prose title{.style = Prose::Style::title,
+                    .sentences = {fmt::format("Calibration on {} in {}",
+                                              count_of(std::ssize(result.runs), "run"), source)}};
+  Report report{.command = "calibrate",
+                .sections = {title, calibration_verdict(result, before, after, saved), inputs,
+                             error_table(result, before, after), platform_table(result),
+                             factor_table(result.layer), run_table(result)}};
+  for (const CheckedRun& each : result.runs) {
+    if (each.run.time >= each.floor) continue;
+    report.warnings.push_back(
+        fmt::format("{}: {} is under the floor of {}, which no estimate goes below; check its unit, its "
+                    "batch and its format.",
+                    each.run.place, display(each.run.time), display(each.floor)));
+  }
+  return report;
+}
+
+}  // namespace tierline

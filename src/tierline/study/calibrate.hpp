@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tierline/estimate/fitting.hpp"
+#include "tierline/study/evaluation.hpp"
+
+namespace tierline {
+
+/// One phase of a fixed batch, and how long it took.
+struct MeasuredRun {
+  std::string place;  ///< for messages
+  Deployment deployment;
+  PhaseKind phase = PhaseKind::request;
+  Seconds time;
+};
+
+Observation observation_of(const MeasuredRun& run, std::string source);
+
+/// What the constants made of one run.
+struct CheckedRun {
+  MeasuredRun run;
+  Seconds floor;
+  Seconds before;
+  Seconds fitted;
+  std::optional<Seconds> left_out;  ///< from a fit without it; a run has none if it is alone on its platform
+};
+
+/// The runs of one engine on one device, which are fitted together.
+struct CalibratedPlatform {
+  std::string device;
+  Scope era;
+  Count runs = 0;
+  Count constants = 0;  ///< that were fitted
+  Count allowed = 0;    ///< by the number of runs
+  Count candidates = 0;
+  bool has_range = false;  ///< there were runs enough to replace the built-in ranges
+};
+
+struct Calibrated {
+  Calibration layer;
+  std::vector<CheckedRun> runs;
+  std::vector<CalibratedPlatform> platforms;
+};
+
+inline constexpr Count runs_for_each_constant = 3;
+inline constexpr Count least_runs_for_range = 10;
+
+/// Fits factors on the built-in constants. `source` names the runs in the result.
+Calibrated calibrate(const std::vector<MeasuredRun>& runs, const std::string& source);
+
+}  // namespace tierline

@@ -1,0 +1,128 @@
+#include "tierline/study/estimation.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "tierline/estimate/calibration_file.hpp"
+
+namespace tierline {
+namespace {
+
+/// The constants of a device say little about one whose rates the user has changed.
+std::vector<Gap> gaps_of(const Machine& machine) {
+  const bool has_other_rates = std::ranges::any_of(machine.overrides, [](const std::string& change) {
+    return change.starts_with("peak.") || change.starts_with("memory.bandwidth");
+  });
+  return has_other_rates ? std::vector<Gap>{{Doubt::device, machine.name}} : std::vector<Gap>();
+}
+
+/// Lists the steps that StagePricing prices.
+struct StepListing {
+  const Setup& setup;
+  const Deployment& deployment;
+  bool is_llama_cpp;
+  const Workload& workload = deployment.workload;
+  SequenceGroup prompts = prompts_of(setup, deployment, workload);
+
+  [[nodiscard]] Pipeline through(std::span<const Program> stages) const {
+    return {stages, deployment.machine, is_llama_cpp};
+  }
+
+  [[nodiscard]] Timeline prefill() const {
+    const Count chunk = chunk_limit(deployment, workload).value_or(max_count);
+    Timeline timeline = timeline_in_chunks(through(setup.stages), prompts, chunk);
+    if (setup.draft)
+      append(timeline,
+             timeline_in_chunks(through({&*setup.draft, 1}), drafted_prompts(prompts, deployment), chunk));
+    return timeline;
+  }
+
+  /// Of all the generated tokens but the first.
+  [[nodiscard]] Timeline decode() const {
+    const auto& speculation = deployment.speculation;
+    const Count drafted = speculation ? speculation->tokens : 0;
+    const double yield = speculation ? tokens_per_round(*speculation) : 1;
+    Timeline timeline;
+    append(timeline, timeline_of(through(setup.stages), decode_run(prompts, workload, 1 + drafted)),
+           1 / yield);
+    if (setup.draft) {
+      append(timeline,
+             timeline_of(through({&*setup.draft, 1}),
+                         decode_run(drafted_prompts(prompts, deployment), workload, 1)),
+             static_cast<double>(drafted) / yield);
+    }
+    return timeline;
+  }
+};
+
+/// A sum of floors can be beaten, so it bounds no estimate.
+Seconds true_floor(const Deployment& deployment, const Evaluation& evaluation, PhaseKind kind) {
+  if (deployment.overlap == Overlap::full) return evaluation.phases[kind].floor.time;
+  Deployment overlapping = deployment;
+  overlapping.overlap = Overlap::full;
+  return price_pipeline(evaluation.setup, overlapping, deployment.workload, kind).phase.floor.time;
+}
+
+}  // namespace
+
+EngineKind usual_engine(const Deployment& deployment) {
+  const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
+  const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
+                        deployment.machine.vendor == "Apple" || is_cpu(deployment.machine);
+  if (is_local) return EngineKind::llama_cpp;
+  return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
+}
+
+EngineRelease timed_engine(const Deployment& deployment) {
+  if (!deployment.engine) return {usual_engine(deployment)};
+  return {deployment.engine->kind, deployment.engine->version};
+}
+
+const Calibration& calibration_of(const Deployment& deployment) {
+  return deployment.calibration ? *deployment.calibration : built_in_calibration();
+}
+
+EnumMap<PhaseKind, Job> jobs_of(const Deployment& deployment, const Evaluation& evaluation) {
+  const EngineRelease engine = timed_engine(deployment);
+  Job empty{.platform = platform_of(deployment.machine, engine, true),
+            .chip = chip_of(deployment.machine),
+            .gaps = gaps_of(deployment.machine)};
+  EnumMap<PhaseKind, Job> jobs{{empty, empty, empty}};
+  const StepListing listing{evaluation.setup, deployment, engine.kind == EngineKind::llama_cpp};
+  jobs[PhaseKind::request].timeline = jobs[PhaseKind::prefill].timeline = listing.prefill();
+  if (has_phase(deployment.workload, PhaseKind::decode)) {
+    const Timeline decode = listing.decode();
+    append(jobs[PhaseKind::decode].timeline, decode, 1 / static_cast<double>(deployment.workload.output - 1));
+    append(jobs[PhaseKind::request].timeline, decode);
+  }
+  for (const PhaseKind kind : every<PhaseKind>) {
+    if (!has_phase(deployment.workload, kind)) continue;
+    jobs[kind].floor = true_floor(deployment, evaluation, kind);
+    if (deployment.speculation && kind != PhaseKind::prefill) jobs[kind].gaps.push_back({Doubt::speculation});
+  }
+  return jobs;
+}
+
+Estimates estimates_of(const Deployment& deployment, const Evaluation& evaluation) {
+  const EnumMap<PhaseKind, Job> jobs = jobs_of(deployment, evaluation);
+  Estimates estimates;
+  for (const PhaseKind kind : every<PhaseKind>) {
+    if (has_phase(deployment.workload, kind))
+      estimates[kind] = estimate(jobs[kind], calibration_of(deployment));
+  }
+  return estimates;
+}
+
+Job job_of(const SingleOperator& op, const Machine& machine, std::optional<EngineRelease> engine,
+           const Storage& storage) {
+  if (!engine && (is_llama_cpp(storage) || is_cpu(machine))) engine = {EngineKind::llama_cpp};
+  Pass pass = pass_of({{&op.program, 1}, machine, engine && engine->kind == EngineKind::llama_cpp}, op.step);
+  pass.step.reset();
+  return {.platform = platform_of(machine, engine, false),
+          .chip = chip_of(machine),
+          .timeline = {pass},
+          .floor = price_phase(op.program, op.step, machine, Overlap::full).floor.time,
+          .gaps = gaps_of(machine)};
+}
+
+}  // namespace tierline

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "tierline/estimate/estimate.hpp"
+#include "tierline/lower/single_operator.hpp"
+#include "tierline/study/evaluation.hpp"
+
+namespace tierline {
+
+/// The one that reads these weights, or runs on this device.
+EngineKind usual_engine(const Deployment& deployment);
+
+/// The one that is named, or else the latest release of the usual one.
+EngineRelease timed_engine(const Deployment& deployment);
+
+/// The user's, or else the built-in one.
+const Calibration& calibration_of(const Deployment& deployment);
+
+/// For the phases that the workload has.
+EnumMap<PhaseKind, Job> jobs_of(const Deployment& deployment, const Evaluation& evaluation);
+using Estimates = EnumMap<PhaseKind, Estimate>;
+Estimates estimates_of(const Deployment& deployment, const Evaluation& evaluation);
+
+/// Weights in one of llama.cpp's formats need no engine to be named.
+Job job_of(const SingleOperator& op, const Machine& machine, std::optional<EngineRelease> engine,
+           const Storage& storage);
+
+}  // namespace tierline
