@@ -7,7 +7,7 @@
 #include <numeric>
 #include <set>
 
-#include <Eigen/SparseCholesky>
+#include <Eigen/SparseCore>
 #include <fmt/format.h>
 
 #include "tierline/estimate/sensitivity.hpp"
@@ -38,6 +38,27 @@ Matrix matrix_of(Eigen::Index rows, Eigen::Index columns, const Entries& entries
   Matrix matrix(rows, columns);
   matrix.setFromTriplets(entries.begin(), entries.end());
   return matrix;
+}
+
+/// Solves (reach' curvature reach + diagonal) x = right by conjugate gradients. The product is too dense to be
+/// worth forming, which rules out Eigen's solvers.
+Vector solve_through(const Matrix& reach, const Matrix& curvature, const Vector& diagonal, Vector right) {
+  constexpr int most_rounds = 400;
+  constexpr double settled = 1e-6;
+  Vector x = Vector::Zero(right.size());
+  Vector direction = right.cwiseQuotient(diagonal);
+  double left = right.dot(direction);
+  const double enough = left * settled;
+  for (int round = 0; round < most_rounds && left > enough; ++round) {
+    const Vector image = (reach.transpose() * (curvature * (reach * direction))) + diagonal.cwiseProduct(direction);
+    const double length = left / direction.dot(image);
+    x += length * direction;
+    right -= length * image;
+    const Vector scaled = right.cwiseQuotient(diagonal);
+    const double before = std::exchange(left, right.dot(scaled));
+    direction = scaled + ((left / before) * direction);
+  }
+  return x;
 }
 
 /// The unknowns are the logarithms of the knobs' factors. Observations share their constants through cells:
@@ -87,13 +108,12 @@ class KnobProblem {
         return prior_cost.stiffness(value);
       }) / m_spreads.array().square();
       const Matrix by_cell = slopes.transpose() * weights.asDiagonal() * slopes;
-      const Matrix curvature = m_reach.transpose() * by_cell * m_reach;
       const Vector gradient = (m_reach.transpose() * (slopes.transpose() * weights.cwiseProduct(errors))) +
                               pull.cwiseProduct(logs);
       while (damping < most_damping) {
         const Vector diagonal = pull.array() + (damping / m_spreads.array().square());
         const Vector tried =
-            logs - Eigen::SimplicialLDLT<Matrix>(curvature + Matrix(diagonal.asDiagonal())).solve(gradient);
+            logs - solve_through(m_reach, by_cell, diagonal, gradient);
         const Vector tried_errors = errors_at(tried);
         if (cost(tried_errors, tried) < before) {
           logs = tried;
@@ -106,6 +126,22 @@ class KnobProblem {
       damping /= 3;
     }
     return logs;
+  }
+
+  /// Of the knobs that scale the very same constants, no fit can tell one from another. This keeps the freest.
+  [[nodiscard]] std::vector<Eigen::Index> distinct_knobs() const {
+    std::map<std::vector<Eigen::Index>, Eigen::Index> by_reach;
+    for (Eigen::Index k = 0; k < m_reach.cols(); ++k) {
+      std::vector<Eigen::Index> reach;
+      for (Matrix::InnerIterator entry(m_reach, k); entry; ++entry) reach.push_back(entry.row());
+      if (reach.empty()) continue;
+      Eigen::Index& kept = by_reach.try_emplace(reach, k).first->second;
+      if (m_spreads[k] > m_spreads[kept]) kept = k;
+    }
+    std::vector<Eigen::Index> kept;
+    for (const auto& each : by_reach) kept.push_back(each.second);
+    std::ranges::sort(kept);
+    return kept;
   }
 
   /// About what the cost of the errors would gain if each knob alone went back to one.
@@ -227,21 +263,24 @@ Adjustment adjustment_in(const Scope& scope, const Sample& sample) {
 Calibration fit_knobs(const Sample& sample, const Calibration& base, std::vector<Knob> knobs,
                       std::size_t most) {
   std::ranges::sort(knobs);
-  Vector logs = Vector::Zero(std::ssize(knobs));
+  const auto keep = [&](const std::vector<Eigen::Index>& places) {
+    std::vector<Knob> kept(places.size());
+    std::ranges::transform(places, kept.begin(), [&](Eigen::Index k) { return knobs[k]; });
+    knobs = std::move(kept);
+  };
+  keep(KnobProblem(sample, base, knobs).distinct_knobs());
   if (knobs.empty()) return {};
   const KnobProblem all(sample, base, knobs);
-  logs = all.solve(logs);
-  const std::vector<Eigen::Index> kept = most_important(all.importance_at(logs), most);
-  if (kept.empty()) return {};
-
-  std::vector<Knob> chosen(kept.size());
-  std::ranges::transform(kept, chosen.begin(), [&](Eigen::Index k) { return knobs[k]; });
-  logs = KnobProblem(sample, base, chosen).solve(logs(kept));
+  Vector logs = all.solve(Vector::Zero(std::ssize(knobs)));
+  const std::vector<Eigen::Index> important = most_important(all.importance_at(logs), most);
+  keep(important);
+  if (knobs.empty()) return {};
+  logs = KnobProblem(sample, base, knobs).solve(logs(important));
 
   Calibration layer;
   auto& adjustments = layer.adjustments;
   for (Eigen::Index k = 0; k < logs.size(); ++k) {
-    const Knob& knob = chosen[k];
+    const Knob& knob = knobs[k];
     if (adjustments.empty() || adjustments.back().scope != knob.scope)
       adjustments.push_back(adjustment_in(knob.scope, sample));
     adjustments.back().factors.emplace_back(knob.constant, std::exp(logs[k]));
