@@ -21,7 +21,7 @@ struct QuantizationRule {
 };
 
 /// Whether a quantizer covers a module that its lists leave open.
-enum class Coverage : std::uint8_t { no, unsure, yes };
+enum class Inclusion : std::uint8_t { no, unsure, yes };
 
 /// What a checkpoint declares, whichever tool wrote it.
 struct Quantization {
@@ -29,9 +29,9 @@ struct Quantization {
   std::vector<QuantizationRule> rules;
   std::vector<std::string> exclusions;
   NameMatching matching = NameMatching::fragments;
-  Coverage head = Coverage::no;
-  Coverage routers = Coverage::unsure;  ///< those that are Linear modules
-  Coverage vision = Coverage::unsure;
+  Inclusion head = Inclusion::no;
+  Inclusion routers = Inclusion::unsure;  ///< those that are Linear modules
+  Inclusion vision = Inclusion::unsure;
   std::optional<Format> kv;
   std::vector<std::string> warnings;
 };

@@ -143,7 +143,7 @@ Quantization read_compressed_tensors(const Config& settings, const Model& model)
 
   Quantization compressed{.name = "compressed-tensors",
                           .matching = NameMatching::exact,
-                          .head = Coverage::yes,
+                          .head = Inclusion::yes,
                           .kv = read_cache_scheme(settings)};
   const auto groups = settings.find_object("config_groups");
   if (!groups && !compressed.kv) throw_uncounted("no config_groups");

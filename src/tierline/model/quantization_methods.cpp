@@ -57,7 +57,7 @@ Quantization read_awq(const Config& settings) {
   return {.name = "awq",
           .rules = {read_packed_integers(settings, is_sidecar ? "w_bit" : "bits",
                                          is_sidecar ? "q_group_size" : "group_size")},
-          .vision = Coverage::no};
+          .vision = Inclusion::no};
 }
 
 /// GPTQModel's rules by pattern. "-:" skips modules; any other that changes a setting depends on their order.
@@ -98,9 +98,9 @@ Quantization read_gptq(const Config& settings, const Model& model) {
   Quantization gptq{.name = "gptq",
                     .rules = {rule},
                     .exclusions = read_gptq_skips(settings),
-                    .head = settings.flag("lm_head") ? Coverage::yes : Coverage::no,
-                    .vision = Coverage::no};
-  if (!rule.targets.empty()) gptq.routers = Coverage::yes;
+                    .head = settings.flag("lm_head") ? Inclusion::yes : Inclusion::no,
+                    .vision = Inclusion::no};
+  if (!rule.targets.empty()) gptq.routers = Inclusion::yes;
   if (rule.targets.empty() && gptq.exclusions.empty() &&
       (has_layer_part<MambaMixer>(model) || has_layer_part<Mamba2Mixer>(model) ||
        has_layer_part<DeltaMixer>(model))) {
@@ -148,7 +148,7 @@ Quantization read_modelopt(const Config& outer, const Model& model) {
   const QuantizationRule rule = modelopt_rule(settings, lower_case(algorithm.value_or("")));
   modelopt.name = rule.encoding.format.name;
   modelopt.rules = {rule};
-  if (!modelopt.exclusions.empty()) modelopt.head = Coverage::unsure;
+  if (!modelopt.exclusions.empty()) modelopt.head = Inclusion::unsure;
   if (model.family.starts_with("llama4")) {
     modelopt.warnings.emplace_back(
         "Each expert is counted with its own tensor scales, 8 bytes a matrix, which this checkpoint may "
@@ -198,9 +198,9 @@ Quantization read_bitsandbytes(const Config& settings, const QuantizedModel& sub
   // A list of modules to skip replaces the default one, which is the head.
   return {.name = fmt::format("bnb-{}", rule.encoding.format.name),
           .rules = {rule},
-          .head = settings.find("llm_int8_skip_modules") != nullptr && !model.tied_head ? Coverage::yes
-                                                                                        : Coverage::no,
-          .routers = Coverage::yes};
+          .head = settings.find("llm_int8_skip_modules") != nullptr && !model.tied_head ? Inclusion::yes
+                                                                                        : Inclusion::no,
+          .routers = Inclusion::yes};
 }
 
 std::optional<Quantization> read_method(std::string_view method, const Config& settings,

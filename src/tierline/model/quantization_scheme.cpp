@@ -157,20 +157,20 @@ bool is_covered(const NamedModule& module, const QuantizationRule& rule, const Q
         "Block scales of joined matrices are counted part by part, which may be off by a row of blocks.");
   }
   const bool is_head = module.kind == WeightKind::head;
-  Coverage coverage = Coverage::yes;
-  if (is_head) coverage = quantization.head;
-  if (module.kind == WeightKind::router) coverage = quantization.routers;
+  Inclusion inclusion = Inclusion::yes;
+  if (is_head) inclusion = quantization.head;
+  if (module.kind == WeightKind::router) inclusion = quantization.routers;
   if (model.tied_head && (is_head || module.kind == WeightKind::embedding)) {
-    if (coverage == Coverage::yes) throw_uncounted("a tied table that is quantized");
+    if (inclusion == Inclusion::yes) throw_uncounted("a tied table that is quantized");
     return false;
   }
   // Lists seldom mention prediction layers, which most quantizers drop.
-  if (coverage == Coverage::unsure && module.layer < layer_count(model)) {
+  if (inclusion == Inclusion::unsure && module.layer < layer_count(model)) {
     doubts.insert(fmt::format(
         "The quantization settings do not exclude the {}; {} counted as not quantized, as is usual.",
         is_head ? "output head" : "routers", is_head ? "it is" : "they are"));
   }
-  return coverage == Coverage::yes;
+  return inclusion == Inclusion::yes;
 }
 
 /// AutoAWQ excludes by substring and transformers by whole components, and either may have written the list.
@@ -194,7 +194,7 @@ void doubt_lists(const RuleFinder& finder, const Quantization& quantization, con
         "No matrix matches {} in the checkpoint's exclusions, so weights may be larger than counted.",
         *strays));
   }
-  if (model.vision_parameters > 0 && quantization.vision != Coverage::no && !quantization.rules.empty() &&
+  if (model.vision_parameters > 0 && quantization.vision != Inclusion::no && !quantization.rules.empty() &&
       std::ranges::none_of(quantization.exclusions, names_vision)) {
     doubts.insert(
         "The quantization settings do not exclude the vision tower, so it may be smaller than its config "
