@@ -58,6 +58,19 @@ TEST(CallTime, PowerHoldsArithmeticBack) {
   EXPECT_NEAR(microseconds(call, {{energy_pj, 100}}), 3276.8, 1e-3);
 }
 
+TEST(CallTime, AShortKernelOutrunsThePowerLimit) {
+  // One that is as long as the burst saves half of the 40%.
+  const ProductCall call{.m = 128, .n = 25600, .k = 1000, .rate = hundred_teraflops};
+  EXPECT_NEAR(microseconds(call, {{energy_pj, 100}, {burst_us, 6553.6}}), 6553.6 * 0.8, 1e-3);
+}
+
+TEST(CallTime, OverlappingActivitiesTakeBetweenTheLongerAndTheirSum) {
+  EXPECT_DOUBLE_EQ(overlapped({4}, {2}, 0).value, 4);
+  EXPECT_DOUBLE_EQ(overlapped({2}, {4}, 2).value, 5);
+  EXPECT_NEAR(overlapped({4}, {2}, 1e9).value, 6, 1e-6);
+  EXPECT_DOUBLE_EQ(overlapped({}, {}, 1).value, 0);
+}
+
 TEST(CallTime, AttentionOverFewHeadsLeavesUnitsIdleUnlessItSplitsTheKeys) {
   // Ten blocks that draw 1 GB/s each take 1,000 us for 10 MB; a hundred take 100 us.
   const AttentionCall call{
@@ -87,6 +100,11 @@ TEST(CallTime, AHostThatIssuesSlowlySetsThePace) {
   const Constants constants = with_terms({{dispatch_us, 20}, {latency_us, 100}, {sequence_us, 5}});
   EXPECT_NEAR(host_time(step, {4e-3}, round_chip, constants).value, 6e-3 + 150e-6, 1e-12);
   EXPECT_NEAR(host_time(step, {40e-3}, round_chip, constants).value, 150e-6, 1e-12);
+}
+
+TEST(CallTime, AFullQueueStallsAPipeline) {
+  // 300 operators to a stage, against a queue of 100: odds of nine to one.
+  EXPECT_DOUBLE_EQ(stall_of({.operators = 600}, 2, with_terms({{stall, 0.05}, {queue, 100}})), 0.95);
 }
 
 TEST(Timeline, StagesTakeTurnsUnlessStepsFollowEachOther) {

@@ -57,7 +57,11 @@ struct Formulas {
   /// The clock drops when the units would draw more than the device's power.
   [[nodiscard]] Seconds powering(Flops work, const ArithmeticRate& rate) const {
     constexpr double pico = 1e-12;
-    return {chip.watts > 0 ? work.value * c[energy_pj] * pico * rate.width / chip.watts : 0};
+    constexpr double most_saved = 0.4;
+    if (chip.watts == 0 || c[energy_pj] == 0) return {};
+    const double sustained = work.value * c[energy_pj] * pico * rate.width / chip.watts;
+    const double burst = c[burst_us] * micro;
+    return {burst > 0 ? sustained * (1 - (most_saved * burst / (burst + sustained))) : sustained};
   }
 
   [[nodiscard]] Seconds on_vector_units(double operations) const {
@@ -72,9 +76,11 @@ struct Formulas {
     const FlopRate unit_rate = call.rate.peak * c[compute] / chip.units;
     const double rows = call.m / call.matrices;
     Seconds best{std::numeric_limits<double>::infinity()};
-    for (const auto& [height, width] : tiles) {
+    for (const auto& [usual_height, width] : tiles) {
+      const double height = std::max(usual_height, c[least_rows]);
       const double down =
-          call.matrices > 1 ? std::max(1.0, (rows / height) + c[padding]) : std::ceil(rows / height);
+          std::max(1.0, call.matrices > 1 ? (rows / height) + c[padding]
+                                          : std::ceil(rows / usual_height) * usual_height / height);
       const double count = call.matrices * down * std::ceil(call.n / width);
       const double parts = std::clamp(chip.units / count, 1.0, std::max(c[splits], 1.0));
       const double loads = (128 / height) + (128 / width) - 1.5;
@@ -153,7 +159,8 @@ struct Formulas {
 
 Seconds overlapped(Seconds a, Seconds b, double exposed) {
   const auto [least, most] = std::minmax(a, b);
-  return most.value > 0 ? most + (least * (std::min(exposed, 1.0) * (least / most))) : Seconds{};
+  const double odds = most.value > 0 ? exposed * (least / most) : 0;
+  return most + (least * (odds / (1 + odds)));
 }
 
 CallTime time_of(const Call& call, const Chip& chip, const Constants& constants) {
@@ -161,11 +168,17 @@ CallTime time_of(const Call& call, const Chip& chip, const Constants& constants)
   return {time.busy * constants[slowdown], time.latency * constants[slowdown]};
 }
 
+double stall_of(const StepCall& step, double stages, const Constants& constants) {
+  const double odds = constants[queue] > 0 ? squared(step.operators / stages / constants[queue]) : 0;
+  return constants[stall] + (odds / (1 + odds));
+}
+
 Seconds host_time(const StepCall& step, Seconds device, const Chip& chip, const Constants& constants) {
   const Constants& c = constants;
   const Seconds issuing{((c[dispatch_us] * step.operators) + (c[expert_us] * step.experts)) * micro};
+  const double batching = step.sequences > 1 ? c[batch_us] * step.operators : 0;
   const Seconds between{(c[latency_us] + (c[sequence_us] * step.sequences) + (c[token_us] * step.tokens) +
-                         (c[rank_us] * std::log2(step.ranks))) *
+                         batching + (c[rank_us] * std::log2(step.ranks))) *
                         micro};
   const Seconds sampling = step.logits * c[logit_passes] / chip.bandwidth;
   return overlapped(device, issuing * c[slowdown], c[exposed]) - device +

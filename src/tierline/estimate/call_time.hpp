@@ -14,6 +14,9 @@ struct CallTime {
 /// Of one of the call's `times`. docs/estimates.md has the formulas.
 CallTime time_of(const Call& call, const Chip& chip, const Constants& constants);
 
+/// The share of a pipeline's overlap that is lost.
+double stall_of(const StepCall& step, double stages, const Constants& constants);
+
 /// What the host adds to a step whose kernels take `device`.
 Seconds host_time(const StepCall& step, Seconds device, const Chip& chip, const Constants& constants);
 

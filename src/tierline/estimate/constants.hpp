@@ -19,8 +19,10 @@ enum class Constant : std::uint8_t {
 
   compute,      ///< the share of the peak that full tiles reach
   energy_pj,    ///< of a 16-bit FLOP, which the device's power must supply
+  burst_us,     ///< for which a device that was idle may draw more
   vector_rate,  ///< of a product that does without tiles, over the vector peak
   vector_work,  ///< vector operations for each quantized weight, or for each score
+  least_rows,   ///< of a tile
   small_tiles,  ///< what a tile loses by loading more for each FLOP than the largest
   waves,        ///< how much of the idle part of the last wave is lost
   padding,      ///< how much of the padding of tiles is computed
@@ -46,19 +48,22 @@ enum class Constant : std::uint8_t {
 
   sequence_us,   ///< the host's work for each sequence of a step
   token_us,      ///< and for each token
+  batch_us,      ///< for each operator, once a step has more than one sequence
   rank_us,       ///< for each doubling of the ranks
   dispatch_us,   ///< to issue one operator, while the device works
   expert_us,     ///< and one expert of a layer
   logit_passes,  ///< of the sampler
   stall,         ///< the share of a pipeline's overlap that is lost
+  queue,         ///< the operators of a stage at which half of it is lost, as the host waits to queue more
 };
 constexpr auto names_of(Constant /*tag*/) {
-  return make_names(
-      "slowdown", "latency_us", "exposed", "bandwidth", "unit_gb_s", "cache_reach", "cache_speed", "compute",
-      "energy_pj", "vector_rate", "vector_work", "small_tiles", "waves", "padding", "prologue", "depth_ns",
-      "splits", "block_ns", "input_passes", "output_passes", "sort_passes", "widening_bytes", "score_bytes",
-      "rereads", "unfused", "rank_growth", "rank_loss", "small_slowdown", "small_us", "medium_slowdown",
-      "medium_us", "sequence_us", "token_us", "rank_us", "dispatch_us", "expert_us", "logit_passes", "stall");
+  return make_names("slowdown", "latency_us", "exposed", "bandwidth", "unit_gb_s", "cache_reach",
+                    "cache_speed", "compute", "energy_pj", "burst_us", "vector_rate", "vector_work",
+                    "least_rows", "small_tiles", "waves", "padding", "prologue", "depth_ns", "splits",
+                    "block_ns", "input_passes", "output_passes", "sort_passes", "widening_bytes",
+                    "score_bytes", "rereads", "unfused", "rank_growth", "rank_loss", "small_slowdown",
+                    "small_us", "medium_slowdown", "medium_us", "sequence_us", "token_us", "batch_us",
+                    "rank_us", "dispatch_us", "expert_us", "logit_passes", "stall", "queue");
 }
 
 /// Those of one kernel class, on one device, under one engine.

@@ -13,8 +13,6 @@ constexpr double least_share = 0.1;
 
 Seconds time_in(const Timing& timing, Part part) { return timing.busy[part] + timing.latency[part]; }
 
-bool is_step(Part part) { return part >= Part::prefill_step; }
-
 Subject operator_subject(KernelClass kernels) {
   switch (kernels.part) {
     case Part::matmul: return kernels.variant <= Variant::fp32 ? Subject::matmul : Subject::quantized_matmul;

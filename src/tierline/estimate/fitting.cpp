@@ -40,8 +40,8 @@ Matrix matrix_of(Eigen::Index rows, Eigen::Index columns, const Entries& entries
   return matrix;
 }
 
-/// Solves (reach' curvature reach + diagonal) x = right by conjugate gradients. The product is too dense to be
-/// worth forming, which rules out Eigen's solvers.
+/// Solves (reach' curvature reach + diagonal) x = right by conjugate gradients. The product is too dense to
+/// be worth forming, which rules out Eigen's solvers.
 Vector solve_through(const Matrix& reach, const Matrix& curvature, const Vector& diagonal, Vector right) {
   constexpr int most_rounds = 400;
   constexpr double settled = 1e-6;
@@ -50,7 +50,8 @@ Vector solve_through(const Matrix& reach, const Matrix& curvature, const Vector&
   double left = right.dot(direction);
   const double enough = left * settled;
   for (int round = 0; round < most_rounds && left > enough; ++round) {
-    const Vector image = (reach.transpose() * (curvature * (reach * direction))) + diagonal.cwiseProduct(direction);
+    const Vector image =
+        (reach.transpose() * (curvature * (reach * direction))) + diagonal.cwiseProduct(direction);
     const double length = left / direction.dot(image);
     x += length * direction;
     right -= length * image;
@@ -96,9 +97,9 @@ class KnobProblem {
   /// Levenberg-Marquardt, on reweighted squares.
   [[nodiscard]] Vector solve(Vector logs) const {
     constexpr int most_rounds = 60;
-    constexpr double settled = 1e-4;
-    constexpr double most_damping = 1e6;
-    double damping = 10;
+    constexpr double settled = 1e-3;
+    constexpr double most_damping = 1e4;
+    double damping = logs.isZero() ? 10 : 0.3;
     Vector errors = errors_at(logs);
     for (int round = 0; round < most_rounds; ++round) {
       const double before = cost(errors, logs);
@@ -112,8 +113,7 @@ class KnobProblem {
                               pull.cwiseProduct(logs);
       while (damping < most_damping) {
         const Vector diagonal = pull.array() + (damping / m_spreads.array().square());
-        const Vector tried =
-            logs - solve_through(m_reach, by_cell, diagonal, gradient);
+        const Vector tried = logs - solve_through(m_reach, by_cell, diagonal, gradient);
         const Vector tried_errors = errors_at(tried);
         if (cost(tried_errors, tried) < before) {
           logs = tried;
@@ -122,13 +122,14 @@ class KnobProblem {
         }
         damping = std::max(damping * 5, 0.1);
       }
-      if (damping >= most_damping || (damping < 1 && before - cost(errors, logs) < settled * before)) break;
+      if (damping >= most_damping || before - cost(errors, logs) < settled * before) break;
       damping /= 3;
     }
     return logs;
   }
 
-  /// Of the knobs that scale the very same constants, no fit can tell one from another. This keeps the freest.
+  /// Of the knobs that scale the very same constants, no fit can tell one from another. This keeps the
+  /// freest.
   [[nodiscard]] std::vector<Eigen::Index> distinct_knobs() const {
     std::map<std::vector<Eigen::Index>, Eigen::Index> by_reach;
     for (Eigen::Index k = 0; k < m_reach.cols(); ++k) {
@@ -179,12 +180,13 @@ class KnobProblem {
     }
   }
 
-  /// The logarithm of estimated over measured time.
+  /// The logarithm of estimated over measured time. No estimate can follow a run below its floor.
   [[nodiscard]] Vector errors_at(const Vector& logs) const {
     Vector errors(std::ssize(m_sample));
     for_each_tuned(logs, [&](Eigen::Index row, const Tuning& tuning) {
+      const Job& job = m_sample[row]->job;
       errors[row] =
-          std::log(total_of(time_of(m_sample[row]->job.timeline, tuning)) / m_sample[row]->measured);
+          std::log(total_of(time_of(job.timeline, tuning)) / std::max(m_sample[row]->measured, job.floor));
     });
     return errors;
   }
@@ -230,14 +232,15 @@ class KnobProblem {
   Vector m_spreads;
 };
 
-/// The places of the knobs that are worth keeping, in order.
-std::vector<Eigen::Index> most_important(const Vector& importance, std::size_t most) {
-  constexpr double least_importance = 1;
+/// The places of the knobs that go on to the next fit, in order. Knobs that overlap share an effect, and each
+/// seems to matter less than it would alone, so only some of the weakest go at a time.
+std::vector<Eigen::Index> survivors(const Vector& importance, std::size_t most) {
+  constexpr double least_importance = 0.5;
   std::vector<Eigen::Index> kept(importance.size());
   std::iota(kept.begin(), kept.end(), 0);
-  std::erase_if(kept, [&](Eigen::Index k) { return importance[k] < least_importance; });
   std::ranges::stable_sort(kept, std::greater(), [&](Eigen::Index k) { return importance[k]; });
-  kept.resize(std::min(kept.size(), most));
+  const auto important = static_cast<std::size_t>((importance.array() >= least_importance).count());
+  kept.resize(std::max(std::min(important, most), kept.size() * 2 / 5));
   std::ranges::sort(kept);
   return kept;
 }
@@ -269,13 +272,15 @@ Calibration fit_knobs(const Sample& sample, const Calibration& base, std::vector
     knobs = std::move(kept);
   };
   keep(KnobProblem(sample, base, knobs).distinct_knobs());
-  if (knobs.empty()) return {};
-  const KnobProblem all(sample, base, knobs);
-  Vector logs = all.solve(Vector::Zero(std::ssize(knobs)));
-  const std::vector<Eigen::Index> important = most_important(all.importance_at(logs), most);
-  keep(important);
-  if (knobs.empty()) return {};
-  logs = KnobProblem(sample, base, knobs).solve(logs(important));
+  Vector logs = Vector::Zero(std::ssize(knobs));
+  while (!knobs.empty()) {
+    const KnobProblem problem(sample, base, knobs);
+    logs = problem.solve(logs);
+    const std::vector<Eigen::Index> kept = survivors(problem.importance_at(logs), most);
+    if (kept.size() == knobs.size()) break;
+    keep(kept);
+    logs = logs(kept).eval();
+  }
 
   Calibration layer;
   auto& adjustments = layer.adjustments;

@@ -19,7 +19,7 @@ Variant ggml_variant(const Format& format) {
 
 std::string_view group_of(Part part) {
   if (part <= Part::recurrence) return "kernels";
-  return part <= Part::offload ? "transfers" : "steps";
+  return is_step(part) ? "steps" : "transfers";
 }
 
 std::string_view group_of(Variant variant) {

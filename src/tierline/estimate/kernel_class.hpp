@@ -27,6 +27,8 @@ constexpr auto names_of(Part /*tag*/) {
                     "pcie", "network", "offload", "prefill-step", "decode-step");
 }
 
+constexpr bool is_step(Part part) { return part >= Part::prefill_step; }
+
 /// Which of a part's kernels does the work: by number format, or by what a transfer does.
 enum class Variant : std::uint8_t {
   sixteen_bit,

@@ -139,7 +139,8 @@ Timing time_of(std::span<const Pass> timeline, const Tuning& tuning) {
       continue;
     }
     const Constants& constants = constants_in(tuning, {*pass.step});
-    Timing timing = device_timing(pass, tuning, constants[Constant::stall]);
+    Timing timing =
+        device_timing(pass, tuning, stall_of(pass.host, static_cast<double>(pass.stages.size()), constants));
     timing.busy[*pass.step] = host_time(pass.host, total_of(timing), tuning.chip, constants);
     add(sum, timing, pass.times);
   }

@@ -74,7 +74,9 @@ constexpr auto model_levels = std::to_array<Level>({
     {architecture, era, all, 0.4},
     {architecture, era, all, 0.3, group},
     {architecture, era, each, 0.3},
+    {architecture, era, all, 0.3, all},
     {product, era, all, 0.2},
+    {product, era, all, 0.25, all},
 });
 
 /// One processor was measured, so nothing tells its traits from those of all.
@@ -87,7 +89,7 @@ constexpr auto cpu_levels = std::to_array<Level>({
 /// Shares of a peak are known far better beforehand than latencies are.
 double spread_of(Constant constant) {
   switch (constant) {
-    case Constant::slowdown: return 0;
+    case Constant::slowdown: return 0.12;
     case Constant::bandwidth: return 0.08;
     case Constant::compute: return 0.15;
     case Constant::energy_pj: return 0.25;
@@ -125,10 +127,26 @@ std::optional<Scope> scope_at(const Level& level, const Platform& platform, Kern
   return scope;
 }
 
+using Cells = std::set<std::pair<Platform, KernelClass>>;
+
+/// The kernels of servers were also timed alone, on many devices. What a single device shows beyond that is
+/// no trait of the engine, and stays with the device.
+Scope confined(Scope scope, const Platform& platform, Part part, const Cells& cells) {
+  if (!scope.whole_model || is_step(part) || !platform.engine || group_of(platform.engine->kind) != "server")
+    return scope;
+  Scope anywhere = scope;
+  anywhere.device.clear();
+  if (std::ranges::all_of(cells, [&](const auto& cell) {
+        return cell.first.device[product] == platform.device[product] || !holds_on(anywhere, cell.first);
+      }))
+    scope.device = platform.device[product];
+  return scope;
+}
+
 }  // namespace
 
 std::vector<Knob> knobs_for(const Sample& sample, const Calibration& base) {
-  std::set<std::pair<Platform, KernelClass>> cells;
+  Cells cells;
   for (const Observation* observation : sample) {
     for (const KernelClass kernels : classes_in(observation->job.timeline))
       cells.emplace(observation->job.platform, kernels);
@@ -137,10 +155,12 @@ std::vector<Knob> knobs_for(const Sample& sample, const Calibration& base) {
   for (const auto& [platform, kernels] : cells) {
     const Constants constants = constants_for(base, platform, kernels);
     for (const Level& level : levels_for(platform, kernels.part)) {
-      const auto scope = scope_at(level, platform, kernels, base);
+      const auto wide = scope_at(level, platform, kernels, base);
+      if (!wide) continue;
+      const Scope scope = confined(*wide, platform, kernels.part, cells);
       for (const Constant constant : every<Constant>) {
-        if (!scope || constants[constant] == 0 || spread_of(constant) == 0) continue;
-        double& spread = spreads[{*scope, constant}];
+        if (constants[constant] == 0) continue;
+        double& spread = spreads[{scope, constant}];
         spread = std::max(spread, level.spread * spread_of(constant));
       }
     }

@@ -50,10 +50,11 @@ std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
     all.push_back({observation_of(run, source),
                    is_cpu(deployment.machine) ? "cpu" : std::string(group_of(timed_engine(deployment).kind)),
                    heading_of(run), source, shape, cell("weights"),
-                   fmt::format("{} {}@{} {} {} {} tp={} pp={} batch={} input={} output={} {}", source,
+                   fmt::format("{} {}@{} {} {} {} kv={} tp={} pp={} batch={} input={} output={} {}", source,
                                cell("engine"), cell("engine_version"), deployment.machine.id, cell("model"),
-                               cell("weights"), deployment.parallel.tensor, deployment.parallel.pipeline,
-                               workload.batch, workload.input, workload.output, name_of(run.phase))});
+                               cell("weights"), cell("kv_dtype"), deployment.parallel.tensor,
+                               deployment.parallel.pipeline, workload.batch, workload.input, workload.output,
+                               name_of(run.phase))});
     all.back().job.platform.device[Kinship::own].clear();
   }
   weigh_by_source(all);
