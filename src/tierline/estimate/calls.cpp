@@ -183,7 +183,7 @@ class CallLister {
     Part part = Part::link;
     for (const auto& [resource, sent] : journey.legs) {
       const auto rate = resource == Resource::link ? link_bandwidth(m_machine, journey.ranks_on_link)
-                                                   : bandwidth(m_machine, resource);
+                                                   : tierline::bandwidth(m_machine, resource);
       if (rate) call.wire = std::max(call.wire, sent / *rate);
       part = std::max(part, part_for(resource));
     }
