@@ -43,7 +43,7 @@ TEST_F(Cli, ExplainHasThePromisedJsonFields) {
   EXPECT_EQ(result["capacity"]["fits"], true);
   EXPECT_EQ(result["capacity"]["weight_bytes"], 16'060'522'496);
   EXPECT_EQ(result["capacity"]["kv_bytes_per_token"], 131'072);
-  EXPECT_FALSE(result["decode"].contains("estimate_s"));
+  EXPECT_GT(result["decode"]["estimate_s"], result["decode"]["floor_s"]);
   EXPECT_TRUE(ask_json(explain_llama + std::string("--output 1")).at("decode").is_null());
 }
 

@@ -3,7 +3,8 @@
 #include "support/support.hpp"
 #include "tierline/estimate/timeline.hpp"
 
-namespace tierline::test {
+// Other tests use the names of resources, which clash with those of constants in a unity build.
+namespace tierline::test::timing {
 namespace {
 
 using enum Constant;
@@ -119,4 +120,4 @@ TEST(Timeline, StagesTakeTurnsUnlessStepsFollowEachOther) {
 }
 
 }  // namespace
-}  // namespace tierline::test
+}  // namespace tierline::test::timing

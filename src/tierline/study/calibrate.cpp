@@ -33,7 +33,7 @@ std::vector<Knob> knobs_within(const Scope& platform, const Sample& sample) {
   for (const Observation* observation : sample) {
     for (const auto [part, variant] : classes_in(observation->job.timeline)) {
       const std::string_view name = name_of(part);
-      if (part >= Part::prefill_step) {
+      if (is_step(part)) {
         for (const Constant constant : {latency_us, sequence_us, dispatch_us}) add(name, "", constant, 0.6);
       } else if (part <= Part::experts) {
         for (const Constant constant : {bandwidth, compute}) add(name, name_of(variant), constant, 0.15);
