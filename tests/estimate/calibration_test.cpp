@@ -69,7 +69,7 @@ TEST(Calibration, AnEstimateAddsUpAndWidensWhereNothingWasMeasured) {
   EXPECT_TRUE(known.gaps.empty());
 
   const Estimate sibling = estimate(copy_job("h200", 83'750'000), calibration);
-  EXPECT_THAT(sibling.gaps, ElementsAre(Gap{Doubt::device, "H200 SXM"}));
+  EXPECT_THAT(sibling.gaps, ElementsAre(Gap{Doubt::device, "H200"}));
   EXPECT_NEAR(sibling.high / sibling.time, 1.334, 1e-3);  // e to the root of 0.2231^2 + 0.1823^2
   const Estimate stranger = estimate(copy_job("mi300x", 83'750'000), calibration);
   EXPECT_THAT(stranger.gaps, ElementsAre(Gap{Doubt::architecture, "MI300X"}));
@@ -101,7 +101,7 @@ TEST(Calibration, RefusesWhatItWouldMisread) {
   EXPECT_THAT(with("latency_us = 3", "latency_us = -3"), HasSubstr("-3 is out of range"));
   EXPECT_THAT(with("latency_us = 3", "latency_us = nan"), HasSubstr("out of range"));
   EXPECT_THAT(with("bandwidth = 0.8", "bandwidth = 0"), HasSubstr("bandwidth is zero"));
-  EXPECT_THAT(with("\"kernels\"", "\"kernals\""), HasSubstr("did you mean kernels"));
+  EXPECT_THAT(with("\"kernels\"", "\"kernals\""), HasSubstr("unknown kind of work"));
   EXPECT_THAT(with("engine = \"vllm\", since = \"0.8\", before", "before"), HasSubstr("no engine"));
   EXPECT_THAT(with("era =", "format_version = 2\nera ="), HasSubstr("upgrade tierline"));
 }

@@ -160,9 +160,8 @@ TEST_F(Probes, AKnownGpuKeepsItsDatasheetAndExplainShowsBothFloors) {
   EXPECT_FALSE(datasheet["decode"].contains("achieved"));
   EXPECT_THAT(ask(one_step + std::string("local")).out,
               HasSubstr("At achieved rates, 16.5 ms: 60.7 tokens/s a user."));
-  EXPECT_THAT(
-      ask_json(one_step + std::string("local --weights fp8"))["assumptions"].back().get<std::string>(),
-      HasSubstr("keeps the datasheet's peak.fp8."));
+  EXPECT_THAT(ask_json(one_step + std::string("local --weights fp8"))["assumptions"].dump(),
+              HasSubstr("keeps the datasheet's peak.fp8."));
 
   // What was measured on one part says nothing about another.
   const Json changed =

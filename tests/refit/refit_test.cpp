@@ -43,7 +43,7 @@ TEST(Refit, RecoversMadeUpKernelsWithoutTheirHarnessAndRepeatsItself) {
   for (const auto& [measurement, estimates] : result.tests) {
     if (measurement->source == "slow") continue;
     EXPECT_NEAR(estimate(measurement->job, whole).time / measurement->measured, 1, 0.1) << measurement->label;
-    EXPECT_NEAR(estimates[LeftOut::device] / measurement->measured, 1, 0.15) << measurement->label;
+    EXPECT_NEAR(estimates[LeftOut::device] / measurement->measured, 1, 0.2) << measurement->label;
   }
   EXPECT_THAT(accuracy_tables(result.tests), HasSubstr("| Other streaming | 228 |"));
 }

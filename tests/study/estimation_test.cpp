@@ -13,7 +13,8 @@ Estimates estimated(const Deployment& deployment) { return estimates_of(deployme
 
 std::vector<Doubt> doubts_about(const Deployment& deployment) {
   std::vector<Doubt> doubts;
-  for (const Gap& gap : estimated(deployment)[PhaseKind::decode].gaps) doubts.push_back(gap.doubt);
+  const Estimates estimates = estimated(deployment);
+  for (const Gap& gap : estimates[PhaseKind::decode].gaps) doubts.push_back(gap.doubt);
   return doubts;
 }
 
@@ -103,6 +104,9 @@ TEST(Estimation, SaysWhatNoMeasurementCovers) {
   EXPECT_THAT(doubts_about(deployment), ElementsAre(Doubt::device));
   deployment.machine = device("tpu-v6e");
   EXPECT_THAT(doubts_about(deployment), ElementsAre(Doubt::architecture));
+
+  const Deployment over_pcie = deploy("llama-3.1-70b", "l40s", {.batch = 64}, 8);
+  EXPECT_THAT(doubts_about(over_pcie), testing::Contains(Doubt::host));
 
   Deployment local = deploy("llama-3.1-8b", "rtx-4090");
   local.weights = parse_weight_scheme("q4_k_m");

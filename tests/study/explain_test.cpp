@@ -77,9 +77,11 @@ TEST(TurningPoints, TheLimitDiffersOnTheirTwoSides) {
 
 TEST(Advice, EachChangeIsPricedOnItsOwnLedgerAndRanked) {
   const Explanation result = explain(deploy("llama-3.1-8b", "h100-sxm", {32, 8191, 2}));
-  EXPECT_THAT(changes(result),
-              ElementsAre("--tp 2", "--dp 2", "--kv fp8", "--draft llama-3.2-1b", "--device h200",
-                          "--weights int4", "--batch 63", "--weights fp8", "twice the FLOP/s"));
+  EXPECT_THAT(changes(result), testing::UnorderedElementsAre(
+                                   "--tp 2", "--dp 2", "--kv fp8", "--draft llama-3.2-1b", "--device h200",
+                                   "--weights int4", "--batch 63", "--weights fp8", "twice the FLOP/s"));
+  EXPECT_TRUE(std::ranges::is_sorted(result.advice, std::greater(),
+                                     [](const Advice& each) { return each.estimated_gain.value; }));
   EXPECT_NEAR(advice(result, "--kv fp8").floor.value, (15.01e9 + 17.18e9 + 0.016e9) / 3.35e12, 1e-6);
   EXPECT_NEAR(advice(result, "--device h200").gain.value, 4.8 / 3.35, 1e-9);
   EXPECT_EQ(advice(result, "twice the FLOP/s").gain.value, 1);

@@ -41,9 +41,9 @@ constexpr auto names_of(Subject /*tag*/) {
 }
 
 /// Something in an estimate that no measurement covers.
-enum class Doubt : std::uint8_t { device, architecture, engine, format, work, speculation };
+enum class Doubt : std::uint8_t { device, architecture, engine, format, work, host, speculation };
 constexpr auto names_of(Doubt /*tag*/) {
-  return make_names("device", "architecture", "engine", "format", "work", "speculation");
+  return make_names("device", "architecture", "engine", "format", "work", "host", "speculation");
 }
 
 /// How far off the estimates of one subject were, on measurements that the fit had not seen.

@@ -191,8 +191,17 @@ class CallLister {
   }
 
   void add_collective(const Operator& op, const Collective& collective) {
-    add_journey(op, journey_of(collective, buffer_of(op), m_machine), variant_of(collective.kind),
-                collective.ranks);
+    const Variant variant = variant_of(collective.kind);
+    Journey journey = journey_of(collective, buffer_of(op), m_machine);
+    // Where PCIe carries both the traffic within a host and the adapter's, the two take turns.
+    if (const RankLayout layout = lay_out_ranks(m_machine, collective.ranks);
+        layout.groups_in_host > 1 && layout.hosts > 1) {
+      Collective in_host = collective;
+      in_host.ranks = layout.on_link * layout.groups_in_host;
+      add_journey(op, journey_of(in_host, buffer_of(op), m_machine), variant, in_host.ranks);
+      std::erase_if(journey.legs, [](const Leg& leg) { return leg.resource != Resource::network; });
+    }
+    add_journey(op, journey, variant, collective.ranks);
     m_stage.host.ranks = std::max(m_stage.host.ranks, real(collective.ranks));
   }
 

@@ -66,6 +66,12 @@ std::vector<Premise> premises_of(const Job& job, const Calibration& calibration,
     if (is_step(part) || time_in(timing, part) < total_of(timing) * least_share) continue;
     const std::string work(name_of(part));
     add(Doubt::work, work, {.part = work});
+    // Only the user's own runs can vouch for the host.
+    if (part == Part::pcie) {
+      const std::string& own = platform.device[Kinship::own];
+      add(Doubt::host, work,
+          platform.whole_model && !own.empty() ? Scope{.device = own, .part = work} : Scope{});
+    }
     if (variant != Variant::any) {
       const std::string format(name_of(variant));
       add(Doubt::format, fmt::format("{} {}", format, work), {.part = work, .variant = format});
@@ -118,9 +124,10 @@ std::vector<Gap> gaps_in(const Evidence& evidence, std::span<const Premise> prem
 void set_range(Estimate& estimate, const Evidence& evidence, const Calibration& calibration) {
   double added = 0;
   for (const Doubt doubt : every<Doubt>) {
-    if (std::ranges::count(estimate.gaps, doubt, &Gap::doubt) > 0)
-      added = std::hypot(
-          added, std::log(std::max({evidence.widening[doubt], calibration.least_widening[doubt], 1.0})));
+    if (std::ranges::count(estimate.gaps, doubt, &Gap::doubt) == 0) continue;
+    const double factor = std::max({evidence.widening[doubt], calibration.least_widening[doubt], 1.0});
+    const double share = doubt == Doubt::host ? estimate.by_part[Part::pcie] / estimate.time : 1;
+    added = std::hypot(added, std::log1p(share * (factor - 1)));
   }
   estimate.rows = evidence.rows;
   estimate.low =
@@ -152,13 +159,13 @@ std::vector<Scope> covered_by(const Job& job, const Calibration& calibration) {
   return scopes;
 }
 
-Estimate estimate(const Job& job, const Calibration& calibration) {
+Estimate estimate(const Job& job, const Calibration& calibration, Seconds at_least) {
   const Tuning tuning = tuning_of(job, calibration);
   const Timing timing = time_of(job.timeline, tuning);
   const Seconds total = total_of(timing);
 
   // The floor starts with cold caches, and an estimate never claims more.
-  Estimate result{.time = std::max(total, job.floor), .floor = job.floor};
+  Estimate result{.time = std::max({total, job.floor, at_least}), .floor = job.floor};
   for (const Part part : every<Part>) {
     result.by_part[part] = time_in(timing, part) * (result.time / total);
     result.overheads += is_step(part) ? timing.busy[part] : timing.latency[part];

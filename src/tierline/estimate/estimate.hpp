@@ -45,6 +45,6 @@ Subject subject_of(const Job& job, const Calibration& calibration);
 /// A scope for each thing that a measurement of `job` says something about.
 std::vector<Scope> covered_by(const Job& job, const Calibration& calibration);
 
-Estimate estimate(const Job& job, const Calibration& calibration);
+Estimate estimate(const Job& job, const Calibration& calibration, Seconds at_least = {});
 
 }  // namespace tierline

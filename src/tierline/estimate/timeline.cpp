@@ -55,7 +55,7 @@ Timing device_timing(const Pass& pass, const Tuning& tuning, double stall) {
 
 Pass pass_of(const Pipeline& pipeline, const Step& step) {
   const bool decodes = std::ranges::all_of(
-      step.groups, [](const SequenceGroup& group) { return group.new_tokens <= most_decode_queries; });
+      step.groups, [](const SequenceGroup& group) { return group.cached_tokens > 0 && group.new_tokens <= most_decode_queries; });
   Pass pass{.step = decodes ? Part::decode_step : Part::prefill_step};
   for (const Program& program : pipeline.stages) {
     auto [calls, host] = calls_of(program, step, pipeline.machine, pipeline.is_llama_cpp);

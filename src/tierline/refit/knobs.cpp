@@ -159,7 +159,11 @@ std::vector<Knob> knobs_for(const Sample& sample, const Calibration& base) {
       if (!wide) continue;
       const Scope scope = confined(*wide, platform, kernels.part, cells);
       for (const Constant constant : every<Constant>) {
-        if (constants[constant] == 0) continue;
+        // How PCIe copes with many ranks is a trait of the host that was measured.
+        const bool is_the_hosts = kernels.part == Part::pcie && constant == Constant::rank_loss;
+        if (constants[constant] == 0 ||
+            (is_the_hosts && level.device < (platform.whole_model ? product : own)))
+          continue;
         double& spread = spreads[{scope, constant}];
         spread = std::max(spread, level.spread * spread_of(constant));
       }

@@ -181,7 +181,8 @@ std::optional<Measurement> measurement_of(const OperatorRow& row, const Operator
                      lowered->subject,
                      attends ? row["kv_dtype"] : row["dtype"],
                      fmt::format("{}", fmt::join(row.row.cells, " "))};
-  result.job.platform.device[Kinship::own] = row.is_in_engine() ? "" : "harness " + row["source"];
+  const bool has_own_traits = !row.is_in_engine() || row["link"].ends_with("pcie");
+  result.job.platform.device[Kinship::own] = has_own_traits ? "harness " + row["source"] : "";
   if (row["op"] == "send_recv") result.job.timeline[0].stages[0][0].kernels.variant = Variant::send;
   return result;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -41,8 +43,7 @@ void cross_validate(std::span<Tested> tests, const Sample& sample, const Calibra
 std::vector<Weighted> ratios_of(std::span<const Tested> tests, LeftOut left_out) {
   std::vector<Weighted> ratios;
   for (const auto& [measurement, estimates] : tests) {
-    if (estimates[left_out].value > 0)
-      ratios.push_back({measurement->measured / estimates[left_out], measurement->weight});
+    if (estimates[left_out].value > 0) ratios.push_back({measurement->measured / estimates[left_out]});
   }
   return ratios;
 }
@@ -53,9 +54,26 @@ double reach_of(std::vector<Weighted> ratios) {
   return quantile(std::move(ratios), 0.8);
 }
 
-/// The range is that for a new model. Each doubt adds what leaving its subject out adds to that.
+/// Leaving out the only model that ran some kernels, on a device and under an engine, leaves those out too.
+std::vector<Tested> with_other_models(std::span<const Tested> tests, const Calibration& calibration) {
+  const auto setting_of = [&](const Tested& test) {
+    const Measurement& measurement = *test.measurement;
+    return std::tuple(group_for(measurement, LeftOut::device, calibration),
+                      group_for(measurement, LeftOut::engine, calibration),
+                      classes_in(measurement.job.timeline));
+  };
+  std::map<decltype(setting_of(tests.front())), std::set<std::string>> models;
+  for (const Tested& test : tests) models[setting_of(test)].insert(test.measurement->subject);
+  std::vector<Tested> kept;
+  std::ranges::copy_if(tests, std::back_inserter(kept),
+                       [&](const Tested& test) { return models[setting_of(test)].size() > 1; });
+  return kept;
+}
+
+/// The range is that for a new model, and for nothing else that is new. Each doubt adds what leaving its
+/// subject out adds to that.
 Evidence evidence_on(Subject subject, std::span<const Tested> tests, const Calibration& calibration) {
-  const std::vector<Weighted> usual = ratios_of(tests, LeftOut::model);
+  const std::vector<Weighted> usual = ratios_of(with_other_models(tests, calibration), LeftOut::model);
   Evidence evidence = evidence_from(subject, usual);
   for (const auto& [doubt, left_out] :
        {std::pair(Doubt::device, LeftOut::device), std::pair(Doubt::architecture, LeftOut::architecture),

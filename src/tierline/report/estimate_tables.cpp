@@ -26,6 +26,7 @@ std::string words_for(const Gap& gap) {
     case Doubt::engine: return "under this release of " + gap.about;
     case Doubt::format: return "with " + gap.about + " kernels";
     case Doubt::work: return "with " + std::string(part_words[parse_name<Part>(gap.about, "work")]);
+    case Doubt::host: return "over this host's PCIe (hosts differ tenfold)";
     case Doubt::speculation: break;
   }
   return "with speculation";
@@ -140,7 +141,7 @@ void note_calibration(Table& inputs, Caveats& caveats, const Calibration& calibr
   add_field(inputs, "calibration", "", is_own ? calibration.name : "built-in");
   add_field(inputs, "timed_engine", "", platform.engine ? name_value(platform.engine->kind) : Unknown{});
   caveats.assumptions.push_back(fmt::format(
-      "An estimate is from the built-in constants{}. Its range held 80% of {} that the fit had not seen.",
+      "An estimate is from the built-in constants{}. Its range comes from {} that the fit had not seen.",
       is_own ? " and " + calibration.name : "", count_of(estimate.rows, "measurement")));
   if (!calibration.name.empty() && !is_own) {
     caveats.warnings.push_back(fmt::format(

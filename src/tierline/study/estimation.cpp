@@ -107,8 +107,13 @@ Estimates estimates_of(const Deployment& deployment, const Evaluation& evaluatio
   const EnumMap<PhaseKind, Job> jobs = jobs_of(deployment, evaluation);
   Estimates estimates;
   for (const PhaseKind kind : every<PhaseKind>) {
-    if (has_phase(deployment.workload, kind))
-      estimates[kind] = estimate(jobs[kind], calibration_of(deployment));
+    if (!has_phase(deployment.workload, kind)) continue;
+    // A phase that was raised to its floor raises the request with it.
+    const Seconds phases =
+        estimates[PhaseKind::prefill].time +
+        (estimates[PhaseKind::decode].time * static_cast<double>(deployment.workload.output - 1));
+    estimates[kind] =
+        estimate(jobs[kind], calibration_of(deployment), kind == PhaseKind::request ? phases : Seconds{});
   }
   return estimates;
 }
