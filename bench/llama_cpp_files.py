@@ -1,4 +1,4 @@
-"""Writes GGUF files that llama-bench can time: a preset's shapes, with random numbers and no vocabulary."""
+"""Writes GGUF files that llama-bench can time: a model's shapes, with random numbers and no vocabulary."""
 
 import json
 import subprocess
@@ -10,8 +10,8 @@ import numpy as np
 PRESETS = Path(__file__).parent.parent / "data/models"
 
 
-def write_f16(preset: str, path: Path) -> None:
-    config = json.loads((PRESETS / f"{preset}.json").read_text())
+def write_f16(model: str, path: Path) -> None:
+    config = json.loads((Path(model) if model.endswith(".json") else PRESETS / f"{model}.json").read_text())
     config = config.get("text_config", config)
     width, wide = config["hidden_size"], config["intermediate_size"]
     head = config.setdefault("head_dim", width // config["num_attention_heads"])
@@ -46,14 +46,14 @@ def write_f16(preset: str, path: Path) -> None:
     file.close()
 
 
-def gguf_of(preset: str, weights: str, llama_cpp: Path, folder: Path) -> Path:
-    """The file in `folder`, which is made if it is not there. `weights` is as tierline names it."""
-    path = folder / f"{preset}-{weights}.gguf"
+def gguf_of(model: str, weights: str, llama_cpp: Path, folder: Path) -> Path:
+    """The file in `folder`, which is made if it is not there. `model` is a preset or a config file."""
+    path = folder / f"{Path(model).name}-{weights}.gguf"
     if path.exists():
         return path
     if weights == "fp16":
-        write_f16(preset, path)
+        write_f16(model, path)
     else:
-        whole = gguf_of(preset, "fp16", llama_cpp, folder)
+        whole = gguf_of(model, "fp16", llama_cpp, folder)
         subprocess.run([llama_cpp / "llama-quantize", whole, path, weights.upper()], check=True, capture_output=True)
     return path

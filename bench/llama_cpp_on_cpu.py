@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("tierline", help="the program")
     parser.add_argument("llama_cpp", type=Path, help="a folder with llama-bench and llama-quantize, built natively")
     parser.add_argument("table", type=Path, help="the CSV file to write")
-    parser.add_argument("--models", nargs="+", required=True, help="presets with tied embeddings")
+    parser.add_argument("--models", nargs="+", required=True, help="presets or config files, with tied embeddings")
     parser.add_argument("--weights", nargs="+", default=["fp16", "q8_0", "q4_0"])
     parser.add_argument("--prompts", default="512", help="lengths, with commas between")
     parser.add_argument("--depth", type=int, help="also decode after so many tokens")
