@@ -83,7 +83,9 @@ TEST(Calibrate, WarnsOfAFileThatDoesNotApplyOrIsStale) {
   ASSERT_EQ(ask(std::string("calibrate runs.csv --save mine.toml") + on_my_gpu).code, 0);
   const std::string question = "explain qwen3-8b --calibration mine.toml";
   EXPECT_THAT(ask(question + on_my_gpu).err, Not(HasSubstr("mine.toml")));
-  EXPECT_THAT(ask(question + " --device l40s").err, HasSubstr("mine.toml has no constants for this device"));
+  EXPECT_THAT(
+      ask(question + " --device l40s").err,
+      HasSubstr("mine.toml changes nothing here. It is for whole models on rtx-4090 under vllm from 0.14."));
   write_file("mine.toml", replaced(read_file("mine.toml"), "base = \"", "base = \"older"));
   EXPECT_THAT(ask(question + on_my_gpu).err, HasSubstr("run `tierline calibrate` on its runs again"));
 }
@@ -104,7 +106,58 @@ TEST(Calibrate, RefusesBadRunsAndKeepsWhatWasSaved) {
   EXPECT_THAT(with("qwen3-8b,1,,8,e2e_s,1\n"), HasSubstr("it has no input"));
   EXPECT_THAT(with("qwen3-8b,1,8,1,tpot_s,1\n"), HasSubstr("its output is one token"));
   EXPECT_THAT(with("qwen3-8b,1,8,8,e2e_s,1\n", "--save ./runs.csv"), HasSubstr("would replace the runs"));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_s,19\n"),
+              AllOf(HasSubstr("runs.csv:2"), HasSubstr("check its unit")));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,0.019\n"), HasSubstr("under the floor"));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,19\n"), HasSubstr("which is no calibration"));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,19\n", "--save a --out ./a"), HasSubstr("what --save writes"));
   EXPECT_EQ(read_file("mine.toml"), "kept");
+}
+
+TEST(Calibrate, WarnsOfRunsThatLookWrong) {
+  const Scratch scratch;
+  write_file("runs.csv",
+             runs_heading + std::string("qwen3-8b,8,8,8,decode_tok_s,50\nqwen3-32b,1,8,8,tpot_ms,90\n"));
+  const Reply reply = ask(std::string("calibrate runs.csv") + on_my_gpu);
+  EXPECT_THAT(reply.out, HasSubstr("cast doubt on 2 runs"));
+  EXPECT_THAT(reply.err, AllOf(HasSubstr("of the whole batch"), HasSubstr("runs.csv:3: it would not fit")));
+}
+
+TEST(Calibrate, NarrowsTheRangeOnlyForWorkLikeTheRuns) {
+  const Scratch scratch;
+  const auto width = [](const std::string& flags) {
+    const Json step = ask_json("explain qwen2.5-1.5b --calibration mine.toml" + flags + on_my_gpu)["decode"];
+    return step["high_s"].get<double>() / step["estimate_s"].get<double>();
+  };
+  write_file("runs.csv", runs_with(15));
+  ASSERT_EQ(ask(std::string("calibrate runs.csv --save mine.toml") + on_my_gpu).code, 0);
+  EXPECT_NEAR(width(""), 1.05, 1e-9);
+  EXPECT_GT(width(" --weights int4"), 1.1);
+
+  std::string repeats = runs_heading;
+  for (int i = 0; i < 6; ++i) repeats += replaced(runs_with(3), runs_heading, "");
+  write_file("runs.csv", repeats);
+  ASSERT_EQ(ask(std::string("calibrate runs.csv --save mine.toml") + on_my_gpu).code, 0);
+  EXPECT_GT(width(""), 1.1);
+}
+
+TEST(Calibrate, StaysWithTheDeviceAsItWasSet) {
+  const Scratch scratch;
+  write_file("runs.csv", runs_with(3));
+  const std::string slower = std::string(" --set memory.bandwidth=900GB/s") + on_my_gpu;
+  ASSERT_EQ(ask("calibrate runs.csv --save mine.toml" + slower).code, 0);
+  const std::string question = "explain qwen3-8b --calibration mine.toml";
+  EXPECT_EQ(ask_json(question + on_my_gpu)["inputs"]["calibration"], "built-in");
+  const Json mine = ask_json(question + slower);
+  EXPECT_EQ(mine["inputs"]["calibration"], "mine.toml");
+
+  const auto other_device = [](const Json& answer) {
+    return *std::ranges::find_if(answer["advice"], [](const Json& each) {
+      return each["change"].get<std::string>().starts_with("--device");
+    });
+  };
+  EXPECT_EQ(other_device(mine).at("estimated_gain"),
+            other_device(ask_json("explain qwen3-8b" + slower)).at("estimated_gain"));
 }
 
 TEST(Estimates, AreInEveryAnswer) {

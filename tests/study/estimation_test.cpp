@@ -90,6 +90,24 @@ TEST(Estimation, MoreWorkIsNeverMuchFaster) {
   }
 }
 
+TEST(Estimation, NamingTheUsualEngineChangesNothing) {
+  Deployment deployment = deploy("llama-3.1-70b", "h100-sxm", {.batch = 32, .input = 2048});
+  deployment.parallel.pipeline = 4;
+  const Seconds unnamed = estimated(deployment)[PhaseKind::request].time;
+  deployment.engine = find_profile("vllm");
+  EXPECT_NEAR(estimated(deployment)[PhaseKind::request].time / unnamed, 1, 1e-9);
+}
+
+TEST(Estimation, AHostThatDecodesManySequencesIsHeldByItsArithmetic) {
+  Deployment deployment = deploy("llama-3.1-8b", "rtx-4090", {.batch = 1, .input = 8});
+  deployment.engine = find_profile("llama.cpp");
+  deployment.weights = parse_weight_scheme("q4_0");
+  deployment.flags.gpu_layers = 0;
+  const Seconds alone = estimated(deployment)[PhaseKind::decode].time;
+  deployment.workload.batch = 30;
+  EXPECT_GT(estimated(deployment)[PhaseKind::decode].time / alone, 4);
+}
+
 TEST(Estimation, SaysWhatNoMeasurementCovers) {
   Deployment deployment = deploy("llama-3.1-8b", "h100-sxm");
   deployment.engine = find_profile("vllm@0.6");
@@ -100,6 +118,8 @@ TEST(Estimation, SaysWhatNoMeasurementCovers) {
   deployment.streamed.weight_share = 0.5;
   EXPECT_THAT(doubts_about(deployment), ElementsAre(Doubt::work));
   deployment.streamed = {};
+  deployment.machine = device("l40s");  // measured, but under another engine
+  EXPECT_THAT(doubts_about(deployment), ElementsAre(Doubt::device));
   deployment.machine = device("h800");
   EXPECT_THAT(doubts_about(deployment), ElementsAre(Doubt::device));
   deployment.machine = device("tpu-v6e");

@@ -12,7 +12,18 @@ namespace {
 
 bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
   std::error_code absent;
-  return std::filesystem::equivalent(a, b, absent);
+  return std::filesystem::equivalent(a, b, absent) ||
+         (!a.empty() && a.lexically_normal() == b.lexically_normal());
+}
+
+/// Device files are TOML too, and lie beside the runs.
+void save(const Calibration& layer, const std::filesystem::path& path) {
+  std::error_code absent;
+  refuse_if(std::filesystem::is_regular_file(path, absent) && std::filesystem::file_size(path, absent) > 0 &&
+                read_document(path).text.find("constants") == std::string::npos,
+            fmt::format("--save would replace {}, which is no calibration", path.string()),
+            "name another file");
+  write_atomically(path, calibration_text(layer));
 }
 
 Outcome run_calibrate(const Arguments& arguments) {
@@ -22,6 +33,8 @@ Outcome run_calibrate(const Arguments& arguments) {
     refuse_if(is_same_file(path, arguments.text(flag)), fmt::format("{} would replace the runs", flag),
               "name another file");
   }
+  refuse_if(is_same_file(saved, arguments.text("--out")), "--out would replace what --save writes",
+            "name another file");
   if (arguments.has("--save")) within("--save", [&] { require_writable(saved); });
   const Document document = read_document(path);
   const RunTable table = read_runs(parse_csv(document), arguments, path.parent_path());
@@ -30,11 +43,13 @@ Outcome run_calibrate(const Arguments& arguments) {
 
   const Calibrated result =
       calibrate(table.runs, printable(std::filesystem::path(document.name).filename().string()));
-  if (arguments.has("--save")) write_atomically(saved, calibration_text(result.layer));
+  if (arguments.has("--save")) save(result.layer, saved);
   Report report = calibrate_report(result, document.name, saved);
   for (const std::string& column : table.ignored_columns)
     report.warnings.push_back(
-        fmt::format("The column {} is no flag of `tierline explain`, and was ignored.", in_quotes(column)));
+        fmt::format("The column {} is no flag of `tierline explain`, and was ignored. If it stands for one, "
+                    "rename it: the fit took that flag's default.",
+                    in_quotes(column)));
   return {report};
 }
 

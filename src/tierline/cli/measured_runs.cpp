@@ -30,14 +30,15 @@ constexpr auto names_of(Metric /*tag*/) {
 }
 
 PhaseKind phase_of(Metric metric) {
-  constexpr std::array phases{PhaseKind::request, PhaseKind::prefill, PhaseKind::decode};
-  return phases[static_cast<std::size_t>(metric) % phases.size()];
+  const std::string_view name = name_of(metric);
+  if (name.starts_with("ttft") || metric == Metric::prefill_tok_s) return PhaseKind::prefill;
+  return name.starts_with("tpot") || metric == Metric::decode_tok_s ? PhaseKind::decode : PhaseKind::request;
 }
 
 /// Rates are of the whole batch.
 Seconds time_for(Metric metric, double value, const Workload& workload) {
-  if (metric <= Metric::tpot_ms) return {metric <= Metric::tpot_s ? value : value / 1000};
-  return {rate_in_all(workload, phase_of(metric), {1}).value / value};
+  if (name_of(metric).ends_with("tok_s")) return {rate_in_all(workload, phase_of(metric), {1}).value / value};
+  return {name_of(metric).ends_with("_ms") ? value / 1000 : value};
 }
 
 /// What a column stands for: a parameter of `explain`, one of the few words below, or nothing.
@@ -73,7 +74,7 @@ Arguments arguments_for(Cells cells, Arguments arguments, const std::filesystem:
 void require_cell(const Arguments& arguments, const std::string& name, std::string_view example) {
   const std::string column = lower_case(name.substr(name.find_first_not_of('-')));
   refuse_if(!arguments.has(name), fmt::format("it has no {}", column),
-            fmt::format("add a column named {}, with a value such as {}", column, example));
+            fmt::format("put a value such as {1} in a column named {0}", column, example));
 }
 
 MeasuredRun run_of(const Arguments& arguments, const std::string& place, bool has_decimal_commas) {

@@ -89,9 +89,9 @@ Adjustment read_adjustment(const TomlField& table) {
                         .source = table.at("source").text(),
                         .rows = rows ? rows->integer() : 0};
   for (const auto& [constant, value] : adjustment.values) {
-    if (is_divisor(constant) && value < least_factor)
-      throw InputError(table.at("values").at(name_of(constant)).place() + " is zero",
-                       "give it a positive value");
+    if (value < least_factor && (value > 0 || is_divisor(constant)))
+      throw InputError(table.at("values").at(name_of(constant)).place() + " is zero, or nearly",
+                       fmt::format("give it a value of {} or more", least_factor));
   }
   return adjustment;
 }
@@ -216,6 +216,27 @@ const Calibration& built_in_calibration() {
 std::string built_in_calibration_id() {
   constexpr std::size_t digits = 12;
   return sha256(built_in_file("assumed").text + built_in_file("fitted").text).substr(0, digits);
+}
+
+std::vector<Scope> own_scopes(const Calibration& calibration) {
+  std::vector<Scope> scopes;
+  if (calibration.name.empty()) return scopes;
+  for (const Adjustment& each :
+       std::span(calibration.adjustments).subspan(built_in_calibration().adjustments.size()))
+    scopes.push_back(each.scope);
+  for (const Evidence& each :
+       std::span(calibration.evidence).subspan(built_in_calibration().evidence.size())) {
+    for (Scope scope : each.covered) {
+      scope.whole_model = each.subject > Subject::collective;
+      if (!scope.device.empty() && !scope.engine.empty()) scopes.push_back(scope);
+    }
+  }
+  return scopes;
+}
+
+bool applies_to(const Calibration& calibration, const Platform& platform) {
+  return std::ranges::any_of(own_scopes(calibration),
+                             [&](const Scope& scope) { return holds_on(scope, platform); });
 }
 
 Calibration load_calibration(const std::filesystem::path& path) {

@@ -23,4 +23,8 @@ std::string built_in_calibration_id();
 /// The built-in constants, with a user's file on top.
 Calibration load_calibration(const std::filesystem::path& path);
 
+/// Where the user's file, on top of the built-in constants, changes anything.
+std::vector<Scope> own_scopes(const Calibration& calibration);
+bool applies_to(const Calibration& calibration, const Platform& platform);
+
 }  // namespace tierline

@@ -119,7 +119,10 @@ struct Formulas {
     const double sharing = call.heads / call.kv_heads;
     const double whole_blocks =
         call.sequences * call.kv_heads * std::ceil(call.queries * sharing / tile_rows);
-    const double most_parts = std::clamp(call.keys / least_keys, 1.0, std::max(c[splits], 1.0));
+    // A short turn on a long cache is split as a step of decode is.
+    const double for_turn =
+        call.queries > most_decode_queries ? std::min(call.keys / call.queries / 8, 16.0) : 1;
+    const double most_parts = std::clamp(call.keys / least_keys, 1.0, std::max({c[splits], for_turn, 1.0}));
     const double parts = std::clamp(chip.units / whole_blocks, 1.0, most_parts);
     const double blocks = whole_blocks * parts;
     const double idle = waves_of(blocks, chip.units, c[waves]) * chip.units / blocks;
@@ -149,7 +152,8 @@ struct Formulas {
   CallTime operator()(const TransferCall& call) const {
     const double hops = 1 + (c[rank_growth] * (call.ranks - 2));
     const Seconds wire = call.wire * (1 + (c[rank_loss] * (std::log2(call.ranks) - 1))) / c[bandwidth];
-    return {wire + shorter(wire * c[small_slowdown], {c[small_us] * micro * hops}) +
+    const Seconds on_host = c[host_ridge] > 0 ? call.arithmetic / c[host_ridge] : Seconds{};
+    return {longer(wire, on_host) + shorter(wire * c[small_slowdown], {c[small_us] * micro * hops}) +
                 shorter(wire * c[medium_slowdown], {c[medium_us] * micro * hops}),
             launch() * hops};
   }

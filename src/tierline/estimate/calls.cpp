@@ -1,6 +1,7 @@
 #include "tierline/estimate/calls.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 
@@ -53,7 +54,10 @@ class CallLister {
     m_stage.host.operators += repeats_of(op);
     m_uses_host |= std::ranges::any_of(op.operands, [&](auto& each) { return tensor(each).host_share > 0; });
     if (tensor(op.operands.back()).role == Role::logits) m_stage.host.logits = bytes(op.operands.back());
-    if (runs_on_host(op, m_step)) return;
+    if (runs_on_host(op, m_step)) {
+      m_host_work += work_of(m_program, op, m_step).matrix * repeats_of(op);
+      return;
+    }
     std::visit(Overloaded{[&](const Matmul& matmul) { add_product(op, matmul); },
                           [&](const Attention& attention) { add_attention(op, attention); },
                           [&](const Recurrence&) { add_recurrence(op); },
@@ -187,6 +191,9 @@ class CallLister {
       if (rate) call.wire = std::max(call.wire, sent / *rate);
       part = std::max(part, part_for(resource));
     }
+    // Over many hosts a sum goes up and down a tree, and not round a ring.
+    if (part == Part::network && variant == Variant::all_reduce)
+      call.ranks = std::min(call.ranks, 8 * std::log2(call.ranks));
     launch(op, {part, variant}, call);
   }
 
@@ -222,9 +229,11 @@ class CallLister {
       const Seconds copying = time_on(Resource::host_link);
       const Seconds wire = std::max(copying, time_on(Resource::host));
       if (wire.value == 0) continue;
+      TransferCall call{.wire = wire, .stalls = stalls};
+      if (const auto rate = rate_for(totals, m_machine, Resource::host); rate && stalls)
+        call.arithmetic = Traffic{m_host_work.value} / *rate;
       m_stage.calls.push_back(
-          {.kernels = {Part::offload, wire > copying ? Variant::in_place : Variant::copied},
-           .work = TransferCall{.wire = wire, .stalls = stalls}});
+          {.kernels = {Part::offload, wire > copying ? Variant::in_place : Variant::copied}, .work = call});
     }
   }
 
@@ -235,6 +244,7 @@ class CallLister {
   StageCalls m_stage;
   Traffic m_lasting;  ///< the weights and caches that the step reads
   bool m_uses_host = false;
+  Flops m_host_work;
 
   // Of the kernel that the last operator was in.
   std::optional<std::uint32_t> m_kernel;

@@ -45,6 +45,7 @@ enum class Constant : std::uint8_t {
   small_us,         ///< what the next one adds to the latency, which is the most that this can lose
   medium_slowdown,  ///< the same, for medium messages
   medium_us,
+  host_ridge,  ///< the FLOPs that a host does while its memory could move a byte
 
   sequence_us,   ///< the host's work for each sequence of a step
   token_us,      ///< and for each token
@@ -62,8 +63,8 @@ constexpr auto names_of(Constant /*tag*/) {
                     "least_rows", "small_tiles", "waves", "padding", "prologue", "depth_ns", "splits",
                     "block_ns", "input_passes", "output_passes", "sort_passes", "widening_bytes",
                     "score_bytes", "rereads", "unfused", "rank_growth", "rank_loss", "small_slowdown",
-                    "small_us", "medium_slowdown", "medium_us", "sequence_us", "token_us", "batch_us",
-                    "rank_us", "dispatch_us", "expert_us", "logit_passes", "stall", "queue");
+                    "small_us", "medium_slowdown", "medium_us", "host_ridge", "sequence_us", "token_us",
+                    "batch_us", "rank_us", "dispatch_us", "expert_us", "logit_passes", "stall", "queue");
 }
 
 /// Those of one kernel class, on one device, under one engine.

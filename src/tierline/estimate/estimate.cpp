@@ -44,38 +44,47 @@ Subject subject_with(const Job& job, const Tuning& tuning, Seconds total) {
 struct Premise {
   Gap gap;
   Scope scope;
+  std::vector<Scope> wider;  ///< a doubt about one of these stands for this one too
+  Scope narrower;            ///< vouches for it as well
 };
+
+std::vector<Premise> premises_on(const Platform& platform, const Calibration& calibration) {
+  const std::string& name = platform.device[Kinship::own];
+  const std::string& architecture = platform.device[Kinship::architecture];
+  const Scope kin{.device = architecture.empty() ? platform.device[Kinship::vendor] : architecture};
+  const Scope device{.device = measured_device(platform)};
+  std::vector<Premise> premises{{Gap{Doubt::architecture, name}, kin, {}, device},
+                                {Gap{Doubt::device, name}, device, {kin}}};
+  if (!platform.engine) return premises;
+  const Scope era = era_of(calibration, *platform.engine);
+  Scope both = era;
+  both.device = device.device;
+  premises.push_back({Gap{Doubt::engine, era.engine}, era});
+  premises.push_back({Gap{Doubt::device, fmt::format("{} under this release of {}", name, era.engine)},
+                      both,
+                      {device, era}});
+  return premises;
+}
 
 std::vector<Premise> premises_of(const Job& job, const Calibration& calibration, const Tuning& tuning,
                                  const Timing& timing) {
-  const Platform& platform = job.platform;
-  const std::string& architecture = platform.device[Kinship::architecture];
-  const std::string& kin = architecture.empty() ? platform.device[Kinship::vendor] : architecture;
-  std::vector<Premise> premises;
-  const auto add = [&](Doubt doubt, const std::string& about, const Scope& scope) {
-    premises.push_back({Gap{doubt, about}, scope});
-  };
-  add(Doubt::architecture, platform.device[Kinship::own], {.device = kin});
-  add(Doubt::device, platform.device[Kinship::own], {.device = platform.device[Kinship::product]});
-  if (platform.engine) {
-    const Scope era = era_of(calibration, *platform.engine);
-    add(Doubt::engine, era.engine, era);
-  }
+  std::vector<Premise> premises = premises_on(job.platform, calibration);
   for (const auto& each : tuning.classes) {
     const auto [part, variant] = each.first;
     if (is_step(part) || time_in(timing, part) < total_of(timing) * least_share) continue;
     const std::string work(name_of(part));
-    add(Doubt::work, work, {.part = work});
-    // Only the user's own runs can vouch for the host.
-    if (part == Part::pcie) {
-      const std::string& own = platform.device[Kinship::own];
-      add(Doubt::host, work,
-          platform.whole_model && !own.empty() ? Scope{.device = own, .part = work} : Scope{});
-    }
+    const std::string format(name_of(variant));
+    premises.push_back({Gap{Doubt::work, work}, {.part = work}});
     if (variant != Variant::any) {
-      const std::string format(name_of(variant));
-      add(Doubt::format, fmt::format("{} {}", format, work), {.part = work, .variant = format});
+      premises.push_back({Gap{Doubt::format, fmt::format("{} {}", format, work)},
+                          {.part = work, .variant = format},
+                          {{.part = work}}});
     }
+    if (part != Part::pcie) continue;
+    // Only the user's own runs can vouch for the host.
+    const std::string& own = job.platform.device[Kinship::own];
+    const bool can_vouch = job.platform.whole_model && !own.empty();
+    premises.push_back({Gap{Doubt::host, work}, can_vouch ? Scope{.device = own, .part = work} : Scope{}});
   }
   return premises;
 }
@@ -84,40 +93,35 @@ bool covers(const Evidence& evidence, const Scope& scope) {
   return scope != Scope{} && std::ranges::count(evidence.covered, scope) > 0;
 }
 
-/// The user's own evidence, if it is of this device and this engine; else the built-in.
+std::vector<Gap> gaps_in(const Evidence& evidence, std::span<const Premise> premises) {
+  std::vector<Gap> gaps;
+  const auto is_covered = [&](const Scope& scope) { return covers(evidence, scope); };
+  for (const auto& [gap, scope, wider, narrower] : premises) {
+    if (!is_covered(scope) && !is_covered(narrower) && std::ranges::all_of(wider, is_covered) &&
+        std::ranges::count(gaps, gap) == 0)
+      gaps.push_back(gap);
+  }
+  return gaps;
+}
+
+/// The built-in evidence comes first. The user's counts if it is of this device and this engine, and narrows
+/// the range only if it leaves no doubt.
 Evidence evidence_for(const Calibration& calibration, Subject subject, std::span<const Premise> premises) {
   std::optional<Evidence> chosen;
   for (const Evidence& each : calibration.evidence) {
     if (each.subject != subject) continue;
     if (!chosen) {
       chosen = each;
-    } else if (std::ranges::all_of(premises, [&](const Premise& premise) {
-                 const Doubt doubt = premise.gap.doubt;
-                 return (doubt != Doubt::device && doubt != Doubt::engine) || covers(each, premise.scope);
-               })) {
-      chosen->rows = each.rows;
-      chosen->low = each.low;
-      chosen->high = each.high;
-      chosen->covered.insert(chosen->covered.end(), each.covered.begin(), each.covered.end());
+      continue;
     }
+    const std::vector<Gap> gaps = gaps_in(each, premises);
+    if (std::ranges::any_of(gaps, [](const Gap& gap) { return gap.doubt <= Doubt::engine; })) continue;
+    chosen->rows = each.rows + (gaps.empty() ? 0 : chosen->rows);
+    chosen->low = gaps.empty() ? each.low : std::min(each.low, chosen->low);
+    chosen->high = gaps.empty() ? each.high : std::max(each.high, chosen->high);
+    chosen->covered.insert(chosen->covered.end(), each.covered.begin(), each.covered.end());
   }
   return chosen.value_or(Evidence{});
-}
-
-/// A wider doubt stands for the narrower one that it implies.
-std::vector<Gap> gaps_in(const Evidence& evidence, std::span<const Premise> premises) {
-  std::vector<Gap> gaps;
-  const auto is_covered = [&](const Premise& premise) { return covers(evidence, premise.scope); };
-  const bool knows_device = is_covered(premises[1]);
-  for (const Premise& premise : premises) {
-    const Doubt doubt = premise.gap.doubt;
-    const bool is_implied = (doubt == Doubt::architecture && knows_device) ||
-                            (doubt == Doubt::device && !is_covered(premises[0])) ||
-                            (doubt == Doubt::format && !covers(evidence, {.part = premise.scope.part}));
-    if (!is_implied && !is_covered(premise) && std::ranges::count(gaps, premise.gap) == 0)
-      gaps.push_back(premise.gap);
-  }
-  return gaps;
 }
 
 /// Doubts are taken as independent errors of the logarithm, so their squares add.

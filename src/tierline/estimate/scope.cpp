@@ -36,6 +36,10 @@ Platform platform_of(const Machine& machine, std::optional<EngineRelease> engine
   Platform platform{.engine = std::move(engine), .whole_model = whole_model};
   platform.device[Kinship::product] = machine.product;
   platform.device[Kinship::own] = machine.name;
+  for (const std::string& change : machine.overrides) {
+    if (!change.starts_with("peak.") && !change.starts_with("memory.bandwidth")) continue;
+    platform.device[Kinship::own] += (std::exchange(platform.is_altered, true) ? ", " : " with ") + change;
+  }
   platform.device[Kinship::kind] = is_cpu(machine) ? "cpu" : "accelerator";
   if (is_cpu(machine)) return platform;
   platform.device[Kinship::vendor] = lower_case(machine.vendor);
@@ -48,6 +52,12 @@ Platform platform_of(const Machine& machine, std::optional<EngineRelease> engine
 
 std::string_view group_of(EngineKind engine) {
   return engine <= EngineKind::tensorrt_llm ? "server" : name_of(engine);
+}
+
+std::string releases_in(const Scope& scope) {
+  std::string text = scope.engine;
+  if (!scope.since.empty()) text += " from " + name_of(scope.since);
+  return scope.before.empty() ? text : text + " before " + name_of(scope.before);
 }
 
 bool holds_on(const Scope& scope, const Platform& platform) {

@@ -19,8 +19,9 @@ constexpr auto names_of(Kinship /*tag*/) {
 /// What work runs on, as far as constants depend on it.
 struct Platform {
   EnumMap<Kinship, std::string>
-      device;              ///< "accelerator", "nvidia", "hbm", "sm90", "h100-sxm"; empty where unknown
-  bool is_probed = false;  ///< its rates were measured, and are not the maker's peaks
+      device;               ///< "accelerator", "nvidia", "hbm", "sm90", "h100-sxm"; empty where unknown
+  bool is_altered = false;  ///< the user has changed its rates, and its own name says how
+  bool is_probed = false;   ///< its rates were measured, and are not the maker's peaks
   std::optional<EngineRelease> engine;
   bool whole_model = false;  ///< otherwise one operator is timed alone
 
@@ -31,6 +32,11 @@ struct Platform {
 };
 
 Platform platform_of(const Machine& machine, std::optional<EngineRelease> engine, bool whole_model);
+
+/// The device that a measurement speaks for.
+inline const std::string& measured_device(const Platform& platform) {
+  return platform.device[platform.is_altered ? Kinship::own : Kinship::product];
+}
 
 inline bool is_cpu(const Platform& platform) { return platform.device[Kinship::kind] == "cpu"; }
 
@@ -49,6 +55,9 @@ struct Scope {
 
   friend auto operator<=>(const Scope&, const Scope&) = default;
 };
+
+/// "vllm from 0.8 before 0.14".
+std::string releases_in(const Scope& scope);
 
 bool holds_on(const Scope& scope, const Platform& platform);
 bool holds_for(const Scope& scope, KernelClass kernels);

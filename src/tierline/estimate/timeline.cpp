@@ -54,8 +54,9 @@ Timing device_timing(const Pass& pass, const Tuning& tuning, double stall) {
 }  // namespace
 
 Pass pass_of(const Pipeline& pipeline, const Step& step) {
-  const bool decodes = std::ranges::all_of(
-      step.groups, [](const SequenceGroup& group) { return group.cached_tokens > 0 && group.new_tokens <= most_decode_queries; });
+  const bool decodes = std::ranges::all_of(step.groups, [](const SequenceGroup& group) {
+    return group.cached_tokens > 0 && group.new_tokens <= most_decode_queries;
+  });
   Pass pass{.step = decodes ? Part::decode_step : Part::prefill_step};
   for (const Program& program : pipeline.stages) {
     auto [calls, host] = calls_of(program, step, pipeline.machine, pipeline.is_llama_cpp);

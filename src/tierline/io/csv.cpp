@@ -92,10 +92,11 @@ CsvTable parse_csv(const Document& document) {
       table.columns = cells;
       continue;
     }
-    refuse_if(cells.size() > table.columns.size(),
-              fmt::format("{}: {} under {}", row->place, count_of(std::ssize(cells), "cell"),
-                          count_of(std::ssize(table.columns), "column")),
-              "put quotes around a cell that holds the separator");
+    refuse_if(
+        cells.size() > table.columns.size(),
+        fmt::format("{}: {} under {}", row->place, count_of(std::ssize(cells), "cell"),
+                    count_of(std::ssize(table.columns), "column")),
+        "name all the columns in the first line, and put quotes around a cell that holds the separator");
     cells.resize(table.columns.size());
     table.rows.push_back(*std::move(row));
   }

@@ -44,12 +44,10 @@ std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
     const Deployment& deployment = run.deployment;
     const Workload& workload = deployment.workload;
     const auto cell = [&](std::string_view column) { return cell_of(rows, rows.rows[i], column); };
-    // Fine-tunes and later versions of one model are the same work.
-    const std::string shape = fmt::format("{} x {}", deployment.model.hidden, layer_count(deployment.model));
     const std::string source = is_cpu(deployment.machine) ? deployment.machine.name : cell("source");
     all.push_back({observation_of(run, source),
                    is_cpu(deployment.machine) ? "cpu" : std::string(group_of(timed_engine(deployment).kind)),
-                   heading_of(run), source, shape, cell("weights"),
+                   heading_of(run), source, shape_of(deployment.model), cell("weights"),
                    fmt::format("{} {}@{} {} {} {} kv={} tp={} pp={} batch={} input={} output={} {}", source,
                                cell("engine"), cell("engine_version"), deployment.machine.id, cell("model"),
                                cell("weights"), cell("kv_dtype"), deployment.parallel.tensor,

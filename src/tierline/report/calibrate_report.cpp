@@ -10,7 +10,8 @@
 namespace tierline {
 namespace {
 
-/// Of the size of the relative error, over the runs that could be left out.
+/// Of the size of the relative error, over the runs that could be left out; if none could, over all that have
+/// a time.
 struct ErrorSummary {
   Count runs = 0;
   Share median;
@@ -20,16 +21,13 @@ struct ErrorSummary {
 template <class TimeOf>
 ErrorSummary errors_of(const Calibrated& result, const TimeOf& time_of) {
   std::vector<Weighted> errors;
+  const bool is_tested =
+      std::ranges::any_of(result.runs, [](const CheckedRun& each) { return each.left_out.has_value(); });
   for (const CheckedRun& each : result.runs) {
-    if (each.left_out) errors.push_back({std::abs((time_of(each) / each.run.time) - 1)});
+    if (each.left_out.has_value() == is_tested && time_of(each).value > 0)
+      errors.push_back({std::abs((time_of(each) / each.run.time) - 1)});
   }
   return {std::ssize(errors), {quantile(errors, 0.5)}, {quantile(errors, 0.9)}};
-}
-
-std::string releases_in(const Scope& era) {
-  std::string text = era.engine;
-  if (!era.since.empty()) text += " from " + name_of(era.since);
-  return era.before.empty() ? text : text + " before " + name_of(era.before);
 }
 
 Prose calibration_verdict(const Calibrated& result, const ErrorSummary& before, const ErrorSummary& after,
@@ -51,6 +49,11 @@ Prose calibration_verdict(const Calibrated& result, const ErrorSummary& before, 
                     count_of(platform.runs, "run"), platform.era.engine, platform.device, platform.constants,
                     platform.candidates, runs_for_each_constant));
   }
+  if (const Count odd =
+          std::ranges::count_if(result.runs, [](const CheckedRun& each) { return !each.suspicions.empty(); });
+      odd > 0)
+    sentences.push_back(
+        fmt::format("The warnings cast doubt on {}: look there first.", count_of(odd, "run")));
   sentences.push_back(saved.empty() ? "Nothing was saved: add --save FILE, and pass that to --calibration."
                                     : fmt::format("Use it with --calibration {}.", saved));
   return verdict;
@@ -68,7 +71,7 @@ Table error_table(const Calibrated& result, const ErrorSummary& before, const Er
     table.rows.push_back({key, {name, errors.runs, known(errors.median), known(errors.ninetieth)}});
   };
   add("before", "before", before);
-  add("after", "after, each left out of its fit", after);
+  add("after", "after, on runs left out of the fit", after);
   add("fitted", "after, on the runs that were fitted",
       errors_of(result, [](const CheckedRun& each) { return each.fitted; }));
   return table;
@@ -83,7 +86,8 @@ Table platform_table(const Calibrated& result) {
                           {"constants", "constants fitted"},
                           {"most_constants", "at most"},
                           {"has_range", "own ranges"}},
-              .note = fmt::format("A range of its own takes {} runs of one phase.", least_runs_for_range)};
+              .note = fmt::format("A range of its own takes {} models, and {} different runs of one phase.",
+                                  least_models_for_range, least_runs_for_range)};
   for (const CalibratedPlatform& each : result.platforms) {
     table.rows.push_back({"",
                           {each.device, releases_in(each.era), each.runs, each.constants,
@@ -100,7 +104,8 @@ Table factor_table(const Calibration& layer) {
                           {"work", "work"},
                           {"variant", "variant"},
                           {"constant", "constant"},
-                          {"factor", "factor"}}};
+                          {"factor", "factor"}},
+              .note = "A factor also scales the phases that were not measured."};
   for (const Adjustment& each : layer.adjustments) {
     const Scope& scope = each.scope;
     for (const auto& [constant, factor] : each.factors) {
@@ -125,16 +130,21 @@ Table run_table(const Calibrated& result) {
               .title = runs.size() > most_shown ? "The runs that are furthest off" : "The runs",
               .columns = {{"row", "row"},
                           {"model", "model"},
+                          {"batch", "batch"},
+                          {"input", "in"},
+                          {"output", "out"},
                           {"phase", "phase"},
                           {"measured_s", "measured"},
-                          {"floor_s", "floor"},
-                          {"before_s", "estimate before"},
-                          {"left_out_s", "after, left out"},
-                          {"fitted_s", "after, fitted"}}};
+                          {"floor_s", "floor", Audience::programs},
+                          {"before_s", "before"},
+                          {"left_out_s", "left out"},
+                          {"fitted_s", "fitted"}}};
   for (const CheckedRun& each : runs) {
+    const Workload& workload = each.run.deployment.workload;
     table.rows.push_back({"",
-                          {each.run.place, each.run.deployment.model.name, name_value(each.run.phase),
-                           each.run.time, each.floor, each.before, or_unknown(each.left_out), each.fitted},
+                          {each.run.place, each.run.deployment.model.name, workload.batch, workload.input,
+                           workload.output, name_value(each.run.phase), each.run.time, each.floor,
+                           each.before, or_unknown(each.left_out), each.fitted},
                           table.rows.size() < most_shown ? Audience::all : Audience::programs});
   }
   return table;
@@ -157,11 +167,8 @@ Report calibrate_report(const Calibrated& result, const std::string& source, con
                              error_table(result, before, after), platform_table(result),
                              factor_table(result.layer), run_table(result)}};
   for (const CheckedRun& each : result.runs) {
-    if (each.run.time >= each.floor) continue;
-    report.warnings.push_back(
-        fmt::format("{}: {} is under the floor of {}, which no estimate goes below; check its unit, its "
-                    "batch and its format.",
-                    each.run.place, display(each.run.time), display(each.floor)));
+    for (const std::string& suspicion : each.suspicions)
+      report.warnings.push_back(fmt::format("{}: {}.", each.run.place, suspicion));
   }
   return report;
 }

@@ -74,11 +74,15 @@ Table work_table(const std::string& path, const std::string& title, const Estima
   return table;
 }
 
-bool has_own_constants(const Calibration& calibration, const Platform& platform) {
-  const std::span own = std::span(calibration.adjustments).subspan(built_in_calibration().adjustments.size());
-  const std::span ranges = std::span(calibration.evidence).subspan(built_in_calibration().evidence.size());
-  return std::ranges::any_of(own, [&](const Adjustment& each) { return holds_on(each.scope, platform); }) ||
-         (own.empty() && !ranges.empty());
+std::string what_it_is_for(const Calibration& calibration) {
+  std::vector<std::string> all;
+  for (const Scope& scope : own_scopes(calibration)) {
+    const std::string words = fmt::format("{} on {}{}", scope.whole_model ? "whole models" : "work",
+                                          scope.device.empty() ? "any device" : scope.device,
+                                          scope.engine.empty() ? "" : " under " + releases_in(scope));
+    if (std::ranges::count(all, words) == 0) all.push_back(words);
+  }
+  return all.empty() ? "It holds no constants." : fmt::format("It is for {}.", list_of(all, "and"));
 }
 
 }  // namespace
@@ -137,15 +141,15 @@ void add_estimate_parts(Report& report, const std::string& path, const std::stri
 
 void note_calibration(Table& inputs, Caveats& caveats, const Calibration& calibration,
                       const Platform& platform, const Estimate& estimate) {
-  const bool is_own = !calibration.name.empty() && has_own_constants(calibration, platform);
+  const bool is_own = applies_to(calibration, platform);
   add_field(inputs, "calibration", "", is_own ? calibration.name : "built-in");
   add_field(inputs, "timed_engine", "", platform.engine ? name_value(platform.engine->kind) : Unknown{});
   caveats.assumptions.push_back(fmt::format(
       "An estimate is from the built-in constants{}. Its range comes from {} that the fit had not seen.",
       is_own ? " and " + calibration.name : "", count_of(estimate.rows, "measurement")));
   if (!calibration.name.empty() && !is_own) {
-    caveats.warnings.push_back(fmt::format(
-        "{} has no constants for this device, engine and release, so it changes nothing.", calibration.name));
+    caveats.warnings.push_back(
+        fmt::format("{} changes nothing here. {}", calibration.name, what_it_is_for(calibration)));
   } else if (!calibration.base.empty() && calibration.base != built_in_calibration_id()) {
     caveats.warnings.push_back(
         fmt::format("{} was fitted on other built-in constants than this release has; run `tierline "
@@ -157,8 +161,7 @@ void note_calibration(Table& inputs, Caveats& caveats, const Calibration& calibr
 void note_calibration(Table& inputs, Caveats& caveats, const Deployment& deployment,
                       const Estimate& estimate) {
   const EngineRelease engine = timed_engine(deployment);
-  note_calibration(inputs, caveats, calibration_of(deployment), platform_of(deployment.machine, engine, true),
-                   estimate);
+  note_calibration(inputs, caveats, calibration_of(deployment), platform_of(deployment), estimate);
   if (!deployment.engine) {
     caveats.assumptions.push_back(fmt::format(
         "No engine was named, so estimates take the kernels and the overheads of {}; see --engine.",

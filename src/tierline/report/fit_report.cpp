@@ -162,7 +162,11 @@ Report fit_report(const FitQuestion& question) {
   const Estimates estimates = estimates_of(shown, evaluation);
   Table inputs = deployment_fields("inputs", question.deployment, plan_for(question.deployment));
   Caveats caveats = caveats_for(shown, evaluation);
-  if (answer.found) note_calibration(inputs, caveats, shown, estimates[PhaseKind::request]);
+  if (answer.found) {
+    const PhaseKind quoted =
+        has_phase(shown.workload, PhaseKind::decode) ? PhaseKind::decode : PhaseKind::prefill;
+    note_calibration(inputs, caveats, shown, estimates[quoted]);
+  }
   const Prose nothing{
       .path = "verdict",
       .style = Prose::Style::verdict,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tierline/core/error.hpp"
+#include "tierline/estimate/calibration_file.hpp"
 #include "tierline/study/adviser.hpp"
 
 namespace tierline {
@@ -20,6 +21,11 @@ std::string new_conditions(const Evaluation& now, const Evaluation& after) {
   if (uses_narrow_sums(after) && !uses_narrow_sums(now)) text += "; assumes fp16 accumulation";
   if (is_tight(after.capacity) && !is_tight(now.capacity)) text += "; under 10% of memory spare";
   return text;
+}
+
+Estimates built_in_estimates(Deployment deployment, const Evaluation& evaluation) {
+  deployment.calibration.reset();
+  return estimates_of(deployment, evaluation);
 }
 
 template <class Action>
@@ -60,9 +66,14 @@ void Adviser::consider(std::string change, const Deployment& deployment, const C
     return Factor{ceiling_in_all(after, phase) / ceiling_in_all(now, phase)};
   };
   const Estimates estimates = estimates_of(deployment, after);
+  // A calibrated estimate is no match for one that the calibration does not reach.
+  const bool is_unlike = applies_to(calibration_of(base), platform_of(base)) !=
+                         applies_to(calibration_of(base), platform_of(deployment));
+  const Estimates old_times = is_unlike ? built_in_estimates(base, now) : expected;
+  const Estimates new_times = is_unlike ? built_in_estimates(deployment, after) : estimates;
   const auto estimated_gain = [&](PhaseKind phase) {
-    return Factor{rate_in_all(after.workload, phase, estimates[phase].time) /
-                  rate_in_all(now.workload, phase, expected[phase].time)};
+    return Factor{rate_in_all(after.workload, phase, new_times[phase].time) /
+                  rate_in_all(now.workload, phase, old_times[phase].time)};
   };
   const Floor& floor = after.phases[focus].floor;
   Advice item{.change = std::move(change),
@@ -76,7 +87,7 @@ void Adviser::consider(std::string change, const Deployment& deployment, const C
               .estimated_request_gain = estimated_gain(PhaseKind::request),
               .fits = fits(after.capacity)};
   if (best_gain(item) < 1 - negligible_gain && !(item.fits && needs_room())) return;
-  item.cost = cost(item) + new_conditions(now, after);
+  item.cost = cost(item) + new_conditions(now, after) + (is_unlike ? "; gain by the built-in constants" : "");
   advice.push_back(std::move(item));
 }
 

@@ -17,6 +17,9 @@ struct MeasuredRun {
   Seconds time;
 };
 
+/// Fine-tunes and later versions of one model are the same work, and have the same shape.
+std::string shape_of(const Model& model);
+
 Observation observation_of(const MeasuredRun& run, std::string source);
 
 /// What the constants made of one run.
@@ -24,6 +27,7 @@ struct CheckedRun {
   MeasuredRun run;
   Seconds floor;
   Seconds before;
+  std::vector<std::string> suspicions;  ///< signs that the row does not say what was run
   Seconds fitted;
   std::optional<Seconds> left_out;  ///< from a fit without it; a run has none if it is alone on its platform
 };
@@ -47,8 +51,10 @@ struct Calibrated {
 
 inline constexpr Count runs_for_each_constant = 3;
 inline constexpr Count least_runs_for_range = 10;
+inline constexpr Count least_models_for_range = 3;
 
-/// Fits factors on the built-in constants. `source` names the runs in the result.
+/// Fits factors on the built-in constants. `source` names the runs in the result. Throws InputError for a run
+/// whose time cannot be right.
 Calibrated calibrate(const std::vector<MeasuredRun>& runs, const std::string& source);
 
 }  // namespace tierline

@@ -8,12 +8,12 @@
 namespace tierline {
 namespace {
 
-/// The constants of a device say little about one whose rates the user has changed.
-std::vector<Gap> gaps_of(const Machine& machine) {
-  const bool has_other_rates = std::ranges::any_of(machine.overrides, [](const std::string& change) {
-    return change.starts_with("peak.") || change.starts_with("memory.bandwidth");
-  });
-  return has_other_rates ? std::vector<Gap>{{Doubt::device, machine.name}} : std::vector<Gap>();
+/// The timed engine cuts prompts into steps, whether or not it was named.
+Count timed_chunk(const Deployment& deployment) {
+  if (deployment.engine) return chunk_limit(deployment, deployment.workload).value_or(max_count);
+  Deployment named = deployment;
+  named.engine = find_profile(name_of(usual_engine(deployment)));
+  return chunk_limit(named, named.workload).value_or(max_count);
 }
 
 /// Lists the steps that StagePricing prices.
@@ -29,7 +29,7 @@ struct StepListing {
   }
 
   [[nodiscard]] Timeline prefill() const {
-    const Count chunk = chunk_limit(deployment, workload).value_or(max_count);
+    const Count chunk = timed_chunk(deployment);
     Timeline timeline = timeline_in_chunks(through(setup.stages), prompts, chunk);
     if (setup.draft)
       append(timeline,
@@ -78,15 +78,17 @@ EngineRelease timed_engine(const Deployment& deployment) {
   return {deployment.engine->kind, deployment.engine->version};
 }
 
+Platform platform_of(const Deployment& deployment) {
+  return platform_of(deployment.machine, timed_engine(deployment), true);
+}
+
 const Calibration& calibration_of(const Deployment& deployment) {
   return deployment.calibration ? *deployment.calibration : built_in_calibration();
 }
 
 EnumMap<PhaseKind, Job> jobs_of(const Deployment& deployment, const Evaluation& evaluation) {
   const EngineRelease engine = timed_engine(deployment);
-  Job empty{.platform = platform_of(deployment.machine, engine, true),
-            .chip = chip_of(deployment.machine),
-            .gaps = gaps_of(deployment.machine)};
+  Job empty{.platform = platform_of(deployment), .chip = chip_of(deployment.machine)};
   EnumMap<PhaseKind, Job> jobs{{empty, empty, empty}};
   const StepListing listing{evaluation.setup, deployment, engine.kind == EngineKind::llama_cpp};
   jobs[PhaseKind::request].timeline = jobs[PhaseKind::prefill].timeline = listing.prefill();
@@ -126,8 +128,7 @@ Job job_of(const SingleOperator& op, const Machine& machine, std::optional<Engin
   return {.platform = platform_of(machine, engine, false),
           .chip = chip_of(machine),
           .timeline = {pass},
-          .floor = price_phase(op.program, op.step, machine, Overlap::full).floor.time,
-          .gaps = gaps_of(machine)};
+          .floor = price_phase(op.program, op.step, machine, Overlap::full).floor.time};
 }
 
 }  // namespace tierline

@@ -11,6 +11,7 @@ EngineKind usual_engine(const Deployment& deployment);
 
 /// The one that is named, or else the latest release of the usual one.
 EngineRelease timed_engine(const Deployment& deployment);
+Platform platform_of(const Deployment& deployment);
 
 /// The user's, or else the built-in one.
 const Calibration& calibration_of(const Deployment& deployment);
