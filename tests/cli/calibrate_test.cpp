@@ -17,8 +17,9 @@ double decode_estimate(const std::string& flags) {
 std::string runs_with(int count, double extra = 0) {
   std::string text = runs_heading;
   for (int i = 0; i < count; ++i) {
-    const char* model = std::array{"llama-3.2-1b", "llama-3.1-8b", "qwen3-0.6b"}[i % 3];
-    const int batch = 1 << (i / 3);
+    const char* model =
+        std::array{"llama-3.2-1b", "llama-3.1-8b", "qwen3-0.6b", "qwen2.5-7b", "smollm2-135m"}[i % 5];
+    const int batch = 1 << (2 * (i / 5));
     const double step = decode_estimate(fmt::format("{} --batch {} --input 512 --output 64", model, batch));
     text += fmt::format("{},{},512,64,decode_tok_s,{}\n", model, batch, batch / ((1.4 * step) + extra));
   }
@@ -148,16 +149,24 @@ TEST(Calibrate, StaysWithTheDeviceAsItWasSet) {
   ASSERT_EQ(ask("calibrate runs.csv --save mine.toml" + slower).code, 0);
   const std::string question = "explain qwen3-8b --calibration mine.toml";
   EXPECT_EQ(ask_json(question + on_my_gpu)["inputs"]["calibration"], "built-in");
-  const Json mine = ask_json(question + slower);
-  EXPECT_EQ(mine["inputs"]["calibration"], "mine.toml");
+  EXPECT_EQ(ask_json(question + slower)["inputs"]["calibration"], "mine.toml");
+}
 
-  const auto other_device = [](const Json& answer) {
-    return *std::ranges::find_if(answer["advice"], [](const Json& each) {
-      return each["change"].get<std::string>().starts_with("--device");
-    });
+TEST(Calibrate, DoesNotFlatterADeviceThatWasNotCalibrated) {
+  const Scratch scratch;
+  write_file("runs.csv", runs_with(3));
+  ASSERT_EQ(ask(std::string("calibrate runs.csv --save mine.toml") + on_my_gpu).code, 0);
+  const std::string question = std::string("explain qwen3-8b") + on_my_gpu;
+  const Json mine = ask_json(question + " --calibration mine.toml");
+  const auto gain_of_other_device = [](const Json& answer) {
+    for (const Json& each : answer["advice"]) {
+      if (each["change"].get<std::string>().starts_with("--device"))
+        return each["estimated_gain"].get<double>();
+    }
+    return 0.0;
   };
-  EXPECT_EQ(other_device(mine).at("estimated_gain"),
-            other_device(ask_json("explain qwen3-8b" + slower)).at("estimated_gain"));
+  EXPECT_GT(gain_of_other_device(mine), 1);
+  EXPECT_EQ(gain_of_other_device(mine), gain_of_other_device(ask_json(question)));
 }
 
 TEST(Estimates, AreInEveryAnswer) {

@@ -203,10 +203,10 @@ class CallLister {
     // Where PCIe carries both the traffic within a host and the adapter's, the two take turns.
     if (const RankLayout layout = lay_out_ranks(m_machine, collective.ranks);
         layout.groups_in_host > 1 && layout.hosts > 1) {
-      Collective in_host = collective;
-      in_host.ranks = layout.on_link * layout.groups_in_host;
-      add_journey(op, journey_of(in_host, buffer_of(op), m_machine), variant, in_host.ranks);
-      std::erase_if(journey.legs, [](const Leg& leg) { return leg.resource != Resource::network; });
+      const auto outer = std::ranges::find(journey.legs, Resource::network, &Leg::resource);
+      add_journey(op, {{journey.legs.begin(), outer}, journey.ranks_on_link}, variant,
+                  collective.ranks / layout.hosts);
+      journey.legs.erase(journey.legs.begin(), outer);
     }
     add_journey(op, journey, variant, collective.ranks);
     m_stage.host.ranks = std::max(m_stage.host.ranks, real(collective.ranks));

@@ -14,7 +14,7 @@ struct Leg {
 
 /// Which legs there are depends on the machine, never on the size of the buffer.
 struct Journey {
-  std::vector<Leg> legs;
+  std::vector<Leg> legs;  ///< from the innermost link outwards
   Count ranks_on_link = 1;
 };
 

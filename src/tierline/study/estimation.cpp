@@ -11,8 +11,14 @@ namespace {
 /// The timed engine cuts prompts into steps, whether or not it was named.
 Count timed_chunk(const Deployment& deployment) {
   if (deployment.engine) return chunk_limit(deployment, deployment.workload).value_or(max_count);
+  static const auto latest = [] {
+    EnumMap<EngineKind, EngineProfile> profiles;
+    for (const EngineKind kind : {EngineKind::vllm, EngineKind::llama_cpp, EngineKind::transformers})
+      profiles[kind] = find_profile(name_of(kind));
+    return profiles;
+  }();
   Deployment named = deployment;
-  named.engine = find_profile(name_of(usual_engine(deployment)));
+  named.engine = latest[usual_engine(deployment)];
   return chunk_limit(named, named.workload).value_or(max_count);
 }
 
