@@ -54,9 +54,10 @@ def main() -> None:
     probes: list[tuple[float, str]] = []
     with tempfile.TemporaryDirectory() as scratch:
         for model in arguments.models * arguments.turns:
-            probe = output_of(arguments.tierline, "probe", "--quick", "--on", "cpu", "--save", device, "--format", "json")
+            probe = output_of(arguments.tierline, "probe", "--quick", "--on=cpu", "--save", device, "--format=json")
             probes.append((probe["tiers"]["memory"]["read_bytes_per_s"], device.read_text()))
-            for run, rate in timed_runs(arguments, model, probe["environment"]["threads"], arguments.files or Path(scratch)):
+            folder = arguments.files or Path(scratch)
+            for run, rate in timed_runs(arguments, model, probe["environment"]["threads"], folder):
                 rates.setdefault(run, []).append(rate)
     device.write_text(statistics.median_low(probes)[1])
     with arguments.table.open("w", newline="") as file:

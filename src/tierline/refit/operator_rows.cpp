@@ -31,6 +31,17 @@ struct OperatorRow {
     for (const std::string_view column : columns) text += (*this)[column] + " ";
     return text;
   }
+  /// "vidur a100-sxm-80 bf16 m=8 n=4096 k=4096".
+  [[nodiscard]] std::string label() const {
+    std::vector<std::string> words;
+    for (std::size_t i = 0; i < row.cells.size(); ++i) {
+      const std::string& cell = row.cells[i];
+      if (cell.empty() || table.columns[i] == "time_us") continue;
+      words.push_back(
+          cell.find_first_not_of("0123456789") == std::string::npos ? table.columns[i] + "=" + cell : cell);
+    }
+    return fmt::format("{}", fmt::join(words, " "));
+  }
   /// Timed by aiconfigurator, inside an engine or with nccl-tests.
   [[nodiscard]] bool is_in_engine() const { return (*this)["source"].starts_with("aic-"); }
 };
@@ -180,7 +191,7 @@ std::optional<Measurement> measurement_of(const OperatorRow& row, const Operator
                      row["device"],
                      lowered->subject,
                      attends ? row["kv_dtype"] : row["dtype"],
-                     fmt::format("{}", fmt::join(row.row.cells, " "))};
+                     row.label()};
   const bool has_own_traits = !row.is_in_engine() || row["link"].ends_with("pcie");
   result.job.platform.device[Kinship::own] = has_own_traits ? "harness " + row["source"] : "";
   if (row["op"] == "send_recv") result.job.timeline[0].stages[0][0].kernels.variant = Variant::send;
