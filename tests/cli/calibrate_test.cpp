@@ -72,6 +72,7 @@ TEST(Calibrate, TurnsEachMetricIntoATime) {
   for (const Json& run : result["runs"])
     runs[run["row"]] = fmt::format("{} {}", run["phase"].get<std::string>(), run["measured_s"].get<double>());
   std::vector<std::string> times;
+  times.reserve(runs.size());
   for (const auto& each : runs) times.push_back(each.second);
   EXPECT_THAT(times, ElementsAre("request 2.5", "request 2", "prefill 0.2", "prefill 0.08", "decode 0.025",
                                  "decode 0.03"));

@@ -152,7 +152,7 @@ TEST(Fitting, FindsTheTrueConstantsDespiteAnOutlier) {
 }
 
 TEST(Fitting, NeverTestsAGroupOnAFitThatSawIt) {
-  std::vector<Observation> copies(6, slow_copies().front());
+  const std::vector<Observation> copies(6, slow_copies().front());
   const std::vector<std::string> groups{"a", "b", "a", "c", "c", "c"};
   const Calibration base = calibration_from(small_calibration);
   // Its latency, of 6 us, is multiplied by the number of rows that it saw.

@@ -140,6 +140,7 @@ class KnobProblem {
       if (m_spreads[k] > m_spreads[kept]) kept = k;
     }
     std::vector<Eigen::Index> kept;
+    kept.reserve(by_reach.size());
     for (const auto& each : by_reach) kept.push_back(each.second);
     std::ranges::sort(kept);
     return kept;

@@ -122,7 +122,7 @@ std::vector<KernelClass> classes_in(const Timeline& timeline) {
     for (const auto& calls : pass.stages) {
       for (const Call& call : calls) note(call.kernels);
     }
-    if (pass.step) note({*pass.step});
+    if (const auto step = pass.step) note({*step});
   }
   return classes;
 }
