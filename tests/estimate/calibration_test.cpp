@@ -101,7 +101,8 @@ TEST(Calibration, RefusesWhatItWouldMisread) {
   EXPECT_THAT(with("latency_us = 3", "latency_us = -3"), HasSubstr("-3 is out of range"));
   EXPECT_THAT(with("latency_us = 3", "latency_us = nan"), HasSubstr("out of range"));
   EXPECT_THAT(with("bandwidth = 0.8", "bandwidth = 0"), HasSubstr("bandwidth is zero"));
-  EXPECT_THAT(with("\"kernels\"", "\"kernals\""), HasSubstr("unknown kind of work"));
+  EXPECT_THAT(with("\"kernels\"", "\"kernals\""),
+              AllOf(HasSubstr("unknown kind of work \"kernals\""), HasSubstr("kernels, transfers or steps")));
   EXPECT_THAT(with("engine = \"vllm\", since = \"0.8\", before", "before"), HasSubstr("no engine"));
   EXPECT_THAT(with("era =", "format_version = 2\nera ="), HasSubstr("upgrade tierline"));
 }

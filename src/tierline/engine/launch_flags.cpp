@@ -9,6 +9,7 @@
 
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/core/vectors.hpp"
 
 namespace tierline {
 namespace {
@@ -124,7 +125,7 @@ ReadLaunch FlagReader::finish(Launch launch) const {
     if (effect.empty()) continue;
     std::string sentence =
         fmt::format("{} {}.", flag.name.empty() ? shown_flag(flag) : printable(flag.name), effect);
-    if (std::ranges::count(read.notes, sentence) == 0) read.notes.push_back(std::move(sentence));
+    add_once(read.notes, std::move(sentence));
   }
   return read;
 }

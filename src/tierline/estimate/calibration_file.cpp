@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "tierline/core/vectors.hpp"
 #include "tierline/io/embedded.hpp"
 #include "tierline/io/sha256.hpp"
 #include "tierline/io/toml.hpp"
@@ -27,9 +28,7 @@ template <class Enum>
 std::string read_name_or_group(const std::optional<TomlField>& field, std::string_view kind) {
   if (!field) return "";
   std::vector<std::string_view> names(enum_names<Enum>.begin(), enum_names<Enum>.end());
-  for (const Enum value : every<Enum>) {
-    if (std::ranges::count(names, group_of(value)) == 0) names.push_back(group_of(value));
-  }
+  for (const Enum value : every<Enum>) add_once(names, group_of(value));
   const std::string text = field->text();
   return std::string(names[within(field->place(), [&] { return require_name(text, names, kind); })]);
 }

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/vectors.hpp"
+
 namespace tierline {
 namespace {
 
@@ -97,9 +99,8 @@ std::vector<Gap> gaps_in(const Evidence& evidence, std::span<const Premise> prem
   std::vector<Gap> gaps;
   const auto is_covered = [&](const Scope& scope) { return covers(evidence, scope); };
   for (const auto& [gap, scope, wider, narrower] : premises) {
-    if (!is_covered(scope) && !is_covered(narrower) && std::ranges::all_of(wider, is_covered) &&
-        std::ranges::count(gaps, gap) == 0)
-      gaps.push_back(gap);
+    if (!is_covered(scope) && !is_covered(narrower) && std::ranges::all_of(wider, is_covered))
+      add_once(gaps, gap);
   }
   return gaps;
 }
@@ -180,9 +181,7 @@ Estimate estimate(const Job& job, const Calibration& calibration, Seconds at_lea
   const std::vector<Premise> premises = premises_of(job, calibration, tuning, timing);
   const Evidence evidence = evidence_for(calibration, subject_with(job, tuning, total), premises);
   result.gaps = gaps_in(evidence, premises);
-  for (const Gap& gap : job.gaps) {
-    if (std::ranges::count(result.gaps, gap) == 0) result.gaps.push_back(gap);
-  }
+  for (const Gap& gap : job.gaps) add_once(result.gaps, gap);
   set_range(result, evidence, calibration);
   return result;
 }

@@ -10,6 +10,7 @@
 #include <Eigen/SparseCore>
 #include <fmt/format.h>
 
+#include "tierline/core/vectors.hpp"
 #include "tierline/estimate/sensitivity.hpp"
 
 namespace tierline {
@@ -88,7 +89,7 @@ class KnobProblem {
             !holds_on(knob.scope, *cell.platform))
           continue;
         reach.emplace_back(index_of(c, knob.constant), k, 1);
-        if (std::ranges::count(cell.free, knob.constant) == 0) cell.free.push_back(knob.constant);
+        add_once(cell.free, knob.constant);
       }
     }
     m_reach = matrix_of(std::ssize(m_cells) * constant_count, std::ssize(knobs), reach);

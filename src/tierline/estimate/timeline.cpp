@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "tierline/core/vectors.hpp"
+
 namespace tierline {
 namespace {
 
@@ -115,14 +117,11 @@ void append(Timeline& timeline, Timeline more, double times) {
 
 std::vector<KernelClass> classes_in(const Timeline& timeline) {
   std::vector<KernelClass> classes;
-  const auto note = [&](KernelClass kernels) {
-    if (std::ranges::find(classes, kernels) == classes.end()) classes.push_back(kernels);
-  };
   for (const Pass& pass : timeline) {
     for (const auto& calls : pass.stages) {
-      for (const Call& call : calls) note(call.kernels);
+      for (const Call& call : calls) add_once(classes, call.kernels);
     }
-    if (const auto step = pass.step) note({*step});
+    if (const auto step = pass.step) add_once(classes, {*step});
   }
   return classes;
 }

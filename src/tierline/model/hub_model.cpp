@@ -8,6 +8,7 @@
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/core/vectors.hpp"
 #include "tierline/model/checkpoint.hpp"
 #include "tierline/model/gguf.hpp"
 #include "tierline/model/gguf_choice.hpp"
@@ -40,7 +41,7 @@ std::optional<Model> read_cached_config(const HubId& id, const Snapshot& snapsho
   const auto open = [&](const std::string& file) -> std::optional<ByteSource> {
     if (auto source = cached.open(file)) return source;
     const auto exists = commit_has(snapshot, file);
-    if (!exists && std::ranges::find(unknown, file) == unknown.end()) unknown.push_back(file);
+    if (!exists) add_once(unknown, file);
     if (!exists.value_or(false)) return std::nullopt;
     return within(file, [&] { return hub_folder({id.repository, snapshot.commit}); }).open(file);
   };

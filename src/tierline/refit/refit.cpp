@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/vectors.hpp"
 #include "tierline/estimate/validation.hpp"
 #include "tierline/refit/knobs.hpp"
 
@@ -90,9 +91,7 @@ Evidence evidence_on(Subject subject, std::span<const Tested> tests, const Calib
 Refit refit(std::span<const Measurement> measurements, const Calibration& assumed, const Trials& trials) {
   Refit result;
   std::vector<std::string> families;
-  for (const Measurement& each : measurements) {
-    if (std::ranges::count(families, each.family) == 0) families.push_back(each.family);
-  }
+  for (const Measurement& each : measurements) add_once(families, each.family);
   for (const std::string& family : families) {
     const Calibration base = layered(assumed, result.fitted);
     Sample sample;

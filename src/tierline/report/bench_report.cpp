@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/text.hpp"
+#include "tierline/core/vectors.hpp"
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/phase_tables.hpp"
 
@@ -208,9 +209,8 @@ std::vector<std::string> left_unquantized(const bench::ModelRun& run) {
   for (const Tensor& tensor : program.tensors) {
     const bool is_matrix =
         tensor.role == Role::weights && tensor.rows.factor > 1 && program.blocks[tensor.block].is_layer;
-    if (is_matrix && tensor.format == run.storage.plain && tensor.format.name != run.storage.weights.name &&
-        std::ranges::count(names, tensor.name) == 0)
-      names.push_back(tensor.name);
+    if (is_matrix && tensor.format == run.storage.plain && tensor.format.name != run.storage.weights.name)
+      add_once(names, tensor.name);
   }
   return names;
 }

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/vectors.hpp"
 #include "tierline/estimate/calibration_file.hpp"
 
 namespace tierline {
@@ -80,7 +81,7 @@ std::string what_it_is_for(const Calibration& calibration) {
     const std::string words = fmt::format("{} on {}{}", scope.whole_model ? "whole models" : "work",
                                           scope.device.empty() ? "any device" : scope.device,
                                           scope.engine.empty() ? "" : " under " + releases_in(scope));
-    if (std::ranges::count(all, words) == 0) all.push_back(words);
+    add_once(all, words);
   }
   return all.empty() ? "It holds no constants." : fmt::format("It is for {}.", list_of(all, "and"));
 }
