@@ -11,6 +11,7 @@ Command explain_command();
 Command fit_command();
 Command simulate_command(const Progress& progress);
 Command sweep_command(const Progress& progress);
+Command train_command();
 Command model_command();
 Command devices_command();
 /// `op`, then the commands under it.

@@ -7,7 +7,6 @@
 #include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/core/parse.hpp"
-#include "tierline/core/text.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/model/load.hpp"
 
@@ -16,19 +15,11 @@ namespace {
 
 constexpr Count most_drafted = 64;
 
-std::vector<Count> parse_layer_counts(std::string_view text) {
-  std::vector<Count> counts;
-  for (const std::string_view count : split(text, ','))
-    counts.push_back(parse_count(count, 1, limits::layers));
-  return counts;
-}
-
 Parallelism read_parallelism(const Arguments& arguments) {
   const auto degree = [&](const char* flag, Count fallback = 1) {
     return arguments.count(flag, limits::devices).value_or(fallback);
   };
-  std::vector<Count> stages =
-      arguments.parsed("--stage-layers", parse_layer_counts).value_or(std::vector<Count>());
+  std::vector<Count> stages = read_stage_layers(arguments);
   const Count pipeline = degree("--pp", std::max<Count>(std::ssize(stages), 1));
   return {read_tp(arguments),       pipeline,         degree("--dp"), degree("--ep"),
           degree("--attention-dp"), std::move(stages)};
@@ -112,7 +103,7 @@ std::vector<Parameter> deployment_parameters() {
              {"--max-context", "N", "The longest sequence it is started for (default: this request)"},
              {"--max-sequences", "N", "The most that a replica runs (default: the engine's, or the batch)"},
              {"--full-windows", "on|off", "Windowed layers keep every token (default: off)"},
-             {"--headroom", "SHARE", "Capacity to hold back, as 0.1 or 10% (default: 0)"},
+             headroom_flag(),
              {"--burst", "SHARE", "Keep room for this many more sequences (default: 0)"},
              {"--failed-hosts", "N", "Keep room for the sequences of so many lost hosts (default: 0)"}});
   add_group(all, "Host offload",
@@ -121,9 +112,8 @@ std::vector<Parameter> deployment_parameters() {
              {"--offload-weights", "AMOUNT", "Layer weights to stream from the host: 30%, or 10GiB a device"},
              {"--offload-kv", "SHARE", "Of the cache, to keep on the host (default: 0)"},
              {"--pinned", "on|off", "With off, each copy is staged by the driver (default: on)"},
-             {"--prefetch", "on|off", "With off, the device waits for each copy (default: on)"},
-             {"--host-bandwidth", "RATE", "Of a host's memory (default: usual for the device's class)"},
-             {"--host-memory", "SIZE", "Of a host (default: not checked)"}});
+             {"--prefetch", "on|off", "With off, the device waits for each copy (default: on)"}});
+  add_group(all, "Host offload", host_flags());
   add_group(all, "Techniques",
             {{"--page-tokens", "N", "Tokens in a page of the cache (default: the engine's, or 1)"},
              {"--prefix", "N", "Input tokens that all share, already cached (default: 0)"},
@@ -164,11 +154,14 @@ StatedDeployment read_deployment(const Arguments& typed, Loaders& loaders) {
       .routing = read_routing(arguments),
       .streamed = read_streamed(arguments),
       .speculation = read_speculation(arguments, loaders),
-      .headroom = {.share = arguments.parsed("--headroom", parse_share).value_or(0),
+      .headroom = {.share = read_headroom(arguments),
                    .burst = arguments.parsed("--burst", parse_fraction).value_or(0),
                    .failed_hosts = arguments.count("--failed-hosts", limits::devices, 0).value_or(0)},
-      .engine = arguments.parsed(
-          "--engine", [&](const std::string& name) { return loaders.engines.get(name, find_profile); }),
+      .engine = arguments.parsed("--engine",
+                                 [&](const std::string& name) {
+                                   return loaders.engines.get(
+                                       name, [](const std::string& text) { return find_profile(text); });
+                                 }),
       .flags = flags,
       .calibration = loaders.calibrations.get(
           arguments.text("--calibration"), [&](const std::string&) { return read_calibration(arguments); })};

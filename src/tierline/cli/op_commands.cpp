@@ -158,12 +158,13 @@ Command op_command(const std::string& name, std::string summary, std::vector<Par
   parameters.insert(parameters.end(), {device_flag(), set_flag(), engine_flag(), calibration_flag(),
                                        overlap_flag(), by_flag(Grouping::tensor), tier_flag()});
   const auto run = [name, read](const Arguments& arguments) {
-    OperatorQuestion question{.name = name,
-                              .machine = read_machine(arguments, arguments.text("--device")),
-                              .overlap = read_overlap(arguments),
-                              .breakdown = read_breakdown(arguments, Grouping::tensor),
-                              .engine = arguments.parsed("--engine", parse_release),
-                              .calibration = read_calibration(arguments)};
+    OperatorQuestion question{
+        .name = name,
+        .machine = read_machine(arguments, arguments.text("--device")),
+        .overlap = read_overlap(arguments),
+        .breakdown = read_breakdown(arguments, Grouping::tensor),
+        .engine = arguments.parsed("--engine", [](const std::string& text) { return parse_release(text); }),
+        .calibration = read_calibration(arguments)};
     // How llama.cpp stores a matrix depends on the length of its rows.
     const Model alone{
         .hidden = arguments.count(arguments.has("--k") ? "--k" : "--hidden", limits::width).value_or(1)};

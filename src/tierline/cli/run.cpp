@@ -66,7 +66,8 @@ Console standard_console() {
 
 std::vector<Command> all_commands(const Progress& progress, const Prober& prober) {
   std::vector<Command> commands{explain_command(),       fit_command(),   simulate_command(progress),
-                                sweep_command(progress), model_command(), devices_command()};
+                                sweep_command(progress), train_command(), model_command(),
+                                devices_command()};
   for (Command& command : op_commands()) commands.push_back(std::move(command));
   commands.push_back(calibrate_command());
   commands.push_back(audit_command());

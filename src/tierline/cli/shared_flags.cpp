@@ -3,12 +3,21 @@
 #include <fmt/core.h>
 
 #include "tierline/core/limits.hpp"
+#include "tierline/core/parse.hpp"
+#include "tierline/core/text.hpp"
 #include "tierline/estimate/calibration_file.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/machine/device_file.hpp"
 
 namespace tierline::cli {
 namespace {
+
+std::vector<Count> parse_layer_counts(std::string_view text) {
+  std::vector<Count> counts;
+  for (const std::string_view count : split(text, ','))
+    counts.push_back(parse_count(count, 1, limits::layers));
+  return counts;
+}
 
 void read_topology(const Arguments& arguments, Machine& machine) {
   const std::size_t choice = within("--topology", [&] {
@@ -32,6 +41,11 @@ std::vector<Parameter> interconnect_flags() {
           {"--network", "RATE", "Between hosts, a device (default: usual for its class)"},
           {"--topology", "WIRING", "In a host: switch, mesh, ring or pcie (default: the device's)"},
           {"--host-staging", "on|off", "Copies between devices pass through host memory (default: off)"}};
+}
+
+std::vector<Parameter> host_flags() {
+  return {{"--host-bandwidth", "RATE", "Of a host's memory (default: usual for the device's class)"},
+          {"--host-memory", "SIZE", "Of a host (default: not checked)"}};
 }
 
 Parameter device_flag() {
@@ -89,6 +103,10 @@ Parameter tp_flag() { return {"--tp", "N", "Devices that each layer is split ove
 
 Count read_tp(const Arguments& arguments) { return arguments.count("--tp", limits::devices).value_or(1); }
 
+std::vector<Count> read_stage_layers(const Arguments& arguments) {
+  return arguments.parsed("--stage-layers", parse_layer_counts).value_or(std::vector<Count>());
+}
+
 Parameter attention_flag() {
   return {"--attention", "flash|naive", "Naive attention stores its scores (default: flash)"};
 }
@@ -111,6 +129,14 @@ Parameter fusion_flag() {
 
 Fusion read_fusion(const Arguments& arguments) {
   return arguments.choice<Fusion>("--fusion").value_or(Fusion::full);
+}
+
+Parameter headroom_flag() {
+  return {"--headroom", "SHARE", "Capacity to hold back, as 0.1 or 10% (default: 0)"};
+}
+
+double read_headroom(const Arguments& arguments) {
+  return arguments.parsed("--headroom", parse_share).value_or(0);
 }
 
 Parameter overlap_flag() {

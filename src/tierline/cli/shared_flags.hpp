@@ -14,6 +14,7 @@ inline constexpr const char* model_help = "A preset, a config.json, a checkpoint
 Parameter device_flag();
 Parameter set_flag();
 std::vector<Parameter> interconnect_flags();
+std::vector<Parameter> host_flags();
 /// The device that `reference` names, with the user's overrides.
 Machine read_machine(const Arguments& arguments, const std::string& reference);
 Machine with_overrides(Machine machine, const Arguments& arguments);
@@ -27,6 +28,9 @@ std::optional<Format> read_kv(const Arguments& arguments);
 Parameter tp_flag();
 Count read_tp(const Arguments& arguments);
 
+/// Empty without --stage-layers.
+std::vector<Count> read_stage_layers(const Arguments& arguments);
+
 Parameter attention_flag();
 AttentionKernel read_attention(const Arguments& arguments);
 
@@ -35,6 +39,9 @@ Routing read_routing(const Arguments& arguments);
 
 Parameter fusion_flag();
 Fusion read_fusion(const Arguments& arguments);
+
+Parameter headroom_flag();
+double read_headroom(const Arguments& arguments);
 
 Parameter overlap_flag();
 Overlap read_overlap(const Arguments& arguments);

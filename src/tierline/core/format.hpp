@@ -41,6 +41,15 @@ inline constexpr Format nvfp4{
 /// Blocks of 32 with an 8-bit exponent.
 inline constexpr Format mxfp4{.name = "mxfp4", .block_elements = 32, .block_bits = (32 * 4) + 8};
 
+/// As bitsandbytes stores it, with double quantization. Blocks of 64 run on from row to row, so their 8-bit
+/// scales are charged in eighths. Those have an fp32 for every 256, and both levels have their tables.
+inline constexpr Format nf4{.name = "nf4",
+                            .block_elements = 8,
+                            .block_bits = 32 + 1,
+                            .tensor_bytes = 64 + 1024,
+                            .tile_side = 64,
+                            .tile_bytes = 1};
+
 /// llama.cpp's activations: blocks of 32 with a 16-bit scale and sum, which are multiplied as int8.
 inline constexpr Format q8_1{.name = "q8_1", .block_elements = 32, .block_bits = (32 * 8) + 32};
 

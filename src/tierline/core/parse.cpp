@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -121,6 +122,16 @@ Count parse_count(std::string_view text, Count least, Count most) {
   const bool is_ambiguous = count && count->denominator == kilo && is_digit(trimmed(text).back());
   if (!count || !count->is_whole() || is_ambiguous) refuse(text, "a whole number", "32, 4096 or 32k");
   return require_range(is_negative ? -count->whole() : count->whole(), least, most);
+}
+
+Count parse_budget(std::string_view text) {
+  constexpr double most = 1e18;
+  const auto count = parse_scaled(text, {{"k", kilo}, {"m", mega}, {"b", giga}, {"g", giga}, {"t", tera}});
+  if (!count && !trimmed(text).empty() && !is_digit(trimmed(text).back()))
+    refuse(text, "a number of tokens", "15T, 300B or 1.4e12");
+  const double value = count ? count->real() : parse_positive(text);
+  if (value < 1 || value > most) refuse(text, "a number of tokens from 1 to 1e18", "15T, 300B or 1.4e12");
+  return std::llround(value);
 }
 
 Bytes parse_size(std::string_view text) {

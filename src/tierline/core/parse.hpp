@@ -11,6 +11,8 @@ namespace tierline {
 
 /// "4096", "32k" (32,768) or "1m" (1,048,576), from `least` to `most`.
 Count parse_count(std::string_view text, Count least, Count most);
+/// "15T", "300B", "500M" or "1.4e12", with decimal units as papers have them.
+Count parse_budget(std::string_view text);
 /// "24GiB", "24 GB" or "512 B"; a part of a byte is dropped. A bare 24 is refused: it is rarely meant as
 /// bytes.
 Bytes parse_size(std::string_view text);

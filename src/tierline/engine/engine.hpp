@@ -6,9 +6,25 @@
 
 namespace tierline {
 
-enum class EngineKind : std::uint8_t { vllm, sglang, tensorrt_llm, llama_cpp, transformers, torch_compile };
+enum class EngineKind : std::uint8_t {
+  vllm,
+  sglang,
+  tensorrt_llm,
+  llama_cpp,
+  transformers,
+  torch_compile,
+  fsdp,
+  megatron
+};
 constexpr auto names_of(EngineKind /*tag*/) {
-  return make_names("vllm", "sglang", "tensorrt-llm", "llama.cpp", "transformers", "torch-compile");
+  return make_names("vllm", "sglang", "tensorrt-llm", "llama.cpp", "transformers", "torch-compile", "fsdp",
+                    "megatron");
+}
+
+enum class Purpose : std::uint8_t { inference, training };
+
+constexpr Purpose purpose_of(EngineKind kind) {
+  return kind >= EngineKind::fsdp ? Purpose::training : Purpose::inference;
 }
 
 }  // namespace tierline

@@ -68,7 +68,9 @@ LaunchCommand write_launch(const Launch& launch) {
     case EngineKind::tensorrt_llm: return write_tensorrt_llm_line(launch);
     case EngineKind::llama_cpp: return write_llama_cpp_line(launch);
     case EngineKind::transformers:
-    case EngineKind::torch_compile: break;
+    case EngineKind::torch_compile:
+    case EngineKind::fsdp:
+    case EngineKind::megatron: break;
   }
   return {};
 }

@@ -9,13 +9,6 @@
 namespace tierline {
 namespace {
 
-Bytes collective_buffers(const EngineProfile& profile, const Parallelism& parallel, const Machine& machine) {
-  if (parallel.tensor == 1) return {};
-  const bool has_switch = lay_out_ranks(machine, parallel.tensor).on_link > 1 &&
-                          fabric_of(machine) == Fabric::switched && value_of(machine.topology.domain) > 2;
-  return has_switch ? profile.switch_collectives : profile.collectives;
-}
-
 /// A cosine and a sine for each pair of a head's elements, at each position.
 Bytes rotary_table(const Model& model, const Format& format) {
   Count width = 0;
@@ -30,12 +23,19 @@ Bytes rotary_table(const Model& model, const Format& format) {
 
 }  // namespace
 
+Bytes collective_buffers(const EngineProfile& profile, Count ranks, const Machine& machine) {
+  if (ranks == 1) return {};
+  const bool has_switch = lay_out_ranks(machine, ranks).on_link > 1 &&
+                          fabric_of(machine) == Fabric::switched && value_of(machine.topology.domain) > 2;
+  return has_switch ? profile.switch_collectives : profile.collectives;
+}
+
 Overheads fixed_overheads(const EngineProfile& profile, const Model& model, const Plan& plan,
                           const Machine& machine) {
   return {
       .graphs = profile.graphs,
       .context = profile.context,
-      .runtime = profile.runtime + collective_buffers(profile, plan.parallel, machine),
+      .runtime = profile.runtime + collective_buffers(profile, plan.parallel.tensor, machine),
       .allocator = profile.allocator +
                    (profile.has_rotary_table ? rotary_table(model, plan.numerics.storage.plain) : Bytes{})};
 }

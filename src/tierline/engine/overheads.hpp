@@ -38,4 +38,7 @@ inline Bytes pool_bytes(const PoolRule& rule, double fraction) {
 double default_fraction(const EngineProfile& profile, const Machine& machine, const Parallelism& parallel,
                         Count chunk_tokens, bool speculates);
 
+/// What the collective library keeps on each of `ranks` devices.
+Bytes collective_buffers(const EngineProfile& profile, Count ranks, const Machine& machine);
+
 }  // namespace tierline

@@ -137,6 +137,9 @@ void read_release(const TomlField& field, EngineProfile& profile) {
   table.read("workspace", profile.workspace);
   table.read("graphs", profile.graphs);
   table.read("allocator", profile.allocator);
+  table.read("allocator_share", profile.allocator_share);
+  table.read("selective_keeps", profile.selective_keeps);
+  table.read("full_keeps", profile.full_keeps);
   table.read("margin", profile.margin);
   table.read("sampler_bytes", profile.sampler_bytes);
   table.refuse_unread_keys();
@@ -144,8 +147,8 @@ void read_release(const TomlField& field, EngineProfile& profile) {
 
 }  // namespace
 
-EngineProfile find_profile(std::string_view reference) {
-  const EngineRelease wanted = parse_release(reference);
+EngineProfile find_profile(std::string_view reference, Purpose purpose) {
+  const EngineRelease wanted = parse_release(reference, purpose);
   EngineProfile profile{.kind = wanted.kind, .version = wanted.version, .defaults = {{}}};
   const toml::table file = parse_toml(
       as_document(*std::ranges::find(embedded_engines(), name_of(profile.kind), &EmbeddedFile::name)));

@@ -8,6 +8,7 @@
 
 #include "tierline/engine/paging.hpp"
 #include "tierline/engine/version.hpp"
+#include "tierline/lower/recompute.hpp"
 #include "tierline/lower/stages.hpp"
 
 namespace tierline {
@@ -91,6 +92,8 @@ struct EngineProfile {
   Paging paging;
   EngineLimits limits;
   Scheduling scheduling;
+  Keeping selective_keeps = Keeping::all;  ///< in training, under each kind of recomputation
+  Keeping full_keeps = Keeping::inputs;
 
   Bytes context;  ///< the driver's, there before the engine looks
   Bytes runtime;  ///< libraries, outside the allocator
@@ -99,13 +102,14 @@ struct EngineProfile {
   Bytes workspace;
   Bytes graphs;
   Bytes allocator;
-  Bytes margin;             ///< left free unless a fraction is given
-  Count sampler_bytes = 0;  ///< for each logit of as many sequences as it may run, beside the logit itself
+  double allocator_share = 0;  ///< in training: what is reserved beyond the tensors that come and go
+  Bytes margin;                ///< left free unless a fraction is given
+  Count sampler_bytes = 0;     ///< for each logit of as many sequences as it may run, beside the logit itself
 };
 
 /// NAME or NAME@VERSION. Without a version it is the latest profile; with one, the last that is not later, or
 /// else the first.
-EngineProfile find_profile(std::string_view reference);
+EngineProfile find_profile(std::string_view reference, Purpose purpose = Purpose::inference);
 
 /// "vllm@0.21".
 std::string name_of(const EngineProfile& profile);

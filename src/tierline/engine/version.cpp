@@ -23,9 +23,15 @@ Version parse_version(std::string_view text) {
 
 std::string name_of(const Version& version) { return fmt::format("{}", fmt::join(version, ".")); }
 
-EngineRelease parse_release(std::string_view reference) {
+EngineRelease parse_release(std::string_view reference, Purpose purpose) {
   const std::size_t at = reference.find('@');
-  EngineRelease release{parse_name<EngineKind>(reference.substr(0, at), "engine")};
+  std::vector<EngineKind> kinds;
+  std::vector<std::string_view> names;
+  for (const EngineKind kind : every<EngineKind>) {
+    if (purpose_of(kind) == purpose) names.push_back(name_of(kinds.emplace_back(kind)));
+  }
+  EngineRelease release{kinds[require_name(reference.substr(0, at), names,
+                                           purpose == Purpose::training ? "training engine" : "engine")]};
   if (at != std::string_view::npos) release.version = parse_version(trimmed(reference.substr(at + 1)));
   return release;
 }

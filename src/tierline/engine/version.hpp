@@ -24,6 +24,6 @@ struct EngineRelease {
 };
 
 /// NAME or NAME@VERSION.
-EngineRelease parse_release(std::string_view reference);
+EngineRelease parse_release(std::string_view reference, Purpose purpose = Purpose::inference);
 
 }  // namespace tierline

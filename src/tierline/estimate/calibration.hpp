@@ -36,11 +36,12 @@ enum class Subject : std::uint8_t {
   served_ttft,  ///< of a server under load
   served_tpot,
   served_duration,
+  training,
 };
 constexpr auto names_of(Subject /*tag*/) {
   return make_names("matmul", "quantized-matmul", "experts", "attention", "streaming", "collective",
                     "engine-prefill", "engine-decode", "eager", "llama.cpp-prefill", "llama.cpp-decode",
-                    "cpu-prefill", "cpu-decode", "served-ttft", "served-tpot", "served-duration");
+                    "cpu-prefill", "cpu-decode", "served-ttft", "served-tpot", "served-duration", "training");
 }
 
 /// Something in an estimate that no measurement covers.

@@ -12,6 +12,7 @@
 #include "tierline/ledger/work.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/program/attention_geometry.hpp"
+#include "tierline/program/product_geometry.hpp"
 
 namespace tierline {
 namespace {
@@ -66,7 +67,10 @@ class CallLister {
       m_host_work += work_of(m_program, op, m_step).matrix * repeats_of(op);
       return;
     }
-    std::visit(Overloaded{[&](const Matmul& matmul) { add_product(op, matmul); },
+    std::visit(Overloaded{[&](const Matmul& matmul) {
+                            matmul.form == Matmul::Form::forward ? add_product(op, matmul)
+                                                                 : add_gradient_product(op, matmul);
+                          },
                           [&](const Attention& attention) { add_attention(op, attention); },
                           [&](const Recurrence&) { add_recurrence(op); },
                           [&](const Collective& collective) { add_collective(op, collective); },
@@ -132,6 +136,32 @@ class CallLister {
     m_has_experts |= weight.bank.has_value();
   }
 
+  /// The products that were one call have one for each gradient: a longer sum, or a taller result.
+  void add_gradient_product(const Operator& op, const Matmul& matmul) {
+    const bool makes_weights = matmul.form == Matmul::Form::weight_gradient;
+    const Operand& right = op.operands[1];
+    const bool is_routed = tensor(makes_weights ? op.operands.back() : right).bank.has_value();
+    const KernelClass kernels{is_routed ? Part::experts : Part::matmul,
+                              variant_of(matmul, tensor(right).format, false)};
+    const ProductShape shape = shape_of(m_program, op, matmul, m_step);
+    const bool goes_on = m_product && m_stage.calls[*m_product].kernels == kernels &&
+                         m_input == (makes_weights ? right : op.operands[2]).tensor;
+    if (!goes_on) {
+      m_product = launch(op, kernels,
+                         ProductCall{.n = shape.n,
+                                     .matrices = shape.matrices,
+                                     .rate = arithmetic_rate(matmul.precision, m_machine, false)});
+    }
+    m_input = (makes_weights ? right : op.operands.back()).tensor;
+    auto& call = std::get<ProductCall>(m_stage.calls[*m_product].work);
+    call.m = shape.m + (makes_weights ? call.m : 0);
+    call.k = shape.k + (makes_weights ? 0 : call.k);
+    call.input += bytes(op.operands[0]);
+    if (!goes_on || !makes_weights) call.weights += bytes(right);
+    if (!goes_on || makes_weights) call.output += bytes(op.operands.back());
+    m_has_experts |= is_routed;
+  }
+
   void add_attention(const Operator& op, const Attention& attention) {
     for (const SequenceGroup& group : m_step.groups) {
       const Step alone{{group}};
@@ -186,13 +216,8 @@ class CallLister {
       (operand.route == Route::through_memory ? call.bytes : call.spared) += bytes(operand);
   }
 
-  [[nodiscard]] Traffic buffer_of(const Operator& op) const {
-    return std::max(bytes(op.operands.front()), bytes(op.operands.back()));
-  }
-
   /// The legs of a journey run at the same time, and the outermost link decides which kernels are used.
-  void add_journey(const Operator& op, const Journey& journey, Variant variant, Count ranks) {
-    TransferCall call{.ranks = real(ranks)};
+  void add_journey(const Operator& op, const Journey& journey, Variant variant, TransferCall call) {
     Part part = Part::link;
     for (const auto& [resource, sent] : journey.legs) {
       call.wire = std::max(call.wire, wire_time({resource, sent}, journey.ranks_on_link, m_machine));
@@ -206,22 +231,26 @@ class CallLister {
 
   void add_collective(const Operator& op, const Collective& collective) {
     const Variant variant = variant_of(collective.kind);
-    Journey journey = journey_of(collective, buffer_of(op), m_machine);
+    TransferCall call{
+        .ranks = real(collective.ranks), .stalls = collective.stalls, .degree = collective.degree};
+    Journey journey = journey_of(collective, buffer_of(m_program, op, m_step), m_machine);
     // Where PCIe carries both the traffic within a host and the adapter's, the two take turns.
-    if (const RankLayout layout = lay_out_ranks(m_machine, collective.ranks);
+    if (const RankLayout layout = lay_out_ranks(m_machine, collective.ranks, collective.stride);
         layout.groups_in_host > 1 && layout.hosts > 1) {
       const auto outer = std::ranges::find(journey.legs, Resource::network, &Leg::resource);
-      add_journey(op, {{journey.legs.begin(), outer}, journey.ranks_on_link}, variant,
-                  collective.ranks / layout.hosts);
+      TransferCall within_host = call;
+      within_host.ranks = real(collective.ranks / layout.hosts);
+      add_journey(op, {{journey.legs.begin(), outer}, journey.ranks_on_link}, variant, within_host);
       journey.legs.erase(journey.legs.begin(), outer);
     }
-    add_journey(op, journey, variant, collective.ranks);
+    add_journey(op, journey, variant, call);
     m_stage.host.ranks = std::max(m_stage.host.ranks, real(collective.ranks));
   }
 
   void add_send(const Operator& op, const StageCopy& copy) {
     if (op.operands.front().direction == Direction::read)
-      add_journey(op, journey_of(copy, buffer_of(op), m_machine), Variant::send, 2);
+      add_journey(op, journey_of(copy, buffer_of(m_program, op, m_step), m_machine), Variant::send,
+                  {.degree = Degree::pipeline});
   }
 
   /// The ledger knows what the host keeps, and whether the device waits for it.

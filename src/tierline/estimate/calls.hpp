@@ -57,6 +57,7 @@ struct TransferCall {
   Seconds wire;  ///< at the peak of the slowest link
   double ranks = 2;
   bool stalls = true;  ///< otherwise the kernels run meanwhile
+  Degree degree = Degree::tensor;
   Seconds arithmetic;  ///< on the host, if that did a FLOP for each byte that its memory can move
 };
 

@@ -21,10 +21,11 @@ enum class Part : std::uint8_t {
   offload,
   prefill_step,  ///< what an engine does around the kernels of a step
   decode_step,
+  training_step,
 };
 constexpr auto names_of(Part /*tag*/) {
   return make_names("matmul", "experts", "attention", "decode-attention", "streaming", "recurrence", "link",
-                    "pcie", "network", "offload", "prefill-step", "decode-step");
+                    "pcie", "network", "offload", "prefill-step", "decode-step", "training-step");
 }
 
 constexpr bool is_step(Part part) { return part >= Part::prefill_step; }

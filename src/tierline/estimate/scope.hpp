@@ -40,7 +40,8 @@ inline const std::string& measured_device(const Platform& platform) {
 
 inline bool is_cpu(const Platform& platform) { return platform.device[Kinship::kind] == "cpu"; }
 
-/// "server" for those that batch requests and bring their own collectives; any other has its own name.
+/// "server" for those that batch requests and bring their own collectives, "trainer" for those that train;
+/// any other has its own name.
 std::string_view group_of(EngineKind engine);
 
 /// Where constants hold. What is empty restricts nothing.

@@ -39,14 +39,17 @@ std::vector<Constants> slopes_of(const Timeline& timeline, Tuning tuning,
                                  std::span<const std::vector<Constant>> wanted) {
   std::vector<Constants> slopes(tuning.classes.size());
   for (const Pass& pass : timeline) {
-    const double leverage = leverage_of(pass, tuning);
+    // In training much is hidden, so the calls of a pass do not all count alike.
+    const bool is_uneven = pass.step == Part::training_step;
+    const double leverage = is_uneven ? 0 : leverage_of(pass, tuning);
     for (std::size_t i = 0; i < slopes.size(); ++i) {
       const KernelClass kernels = tuning.classes[i].first;
       Constants& constants = tuning.classes[i].second;
       // Timing a class alone is far quicker than timing the pass.
       const auto time = [&] {
-        return kernels.part == pass.step ? total_of(time_of({&pass, 1}, tuning)).value
-                                         : leverage * time_in_class(pass, tuning.chip, kernels, constants);
+        return kernels.part == pass.step || is_uneven
+                   ? total_of(time_of({&pass, 1}, tuning)).value
+                   : leverage * time_in_class(pass, tuning.chip, kernels, constants);
       };
       const double before = time();
       if (before == 0) continue;

@@ -14,21 +14,41 @@ const Constants& constants_in(const Tuning& tuning, KernelClass kernels) {
   return std::ranges::find(tuning.classes, kernels, &std::pair<KernelClass, Constants>::first)->second;
 }
 
-Timing stage_timing(std::span<const Call> calls, const Tuning& tuning) {
-  Timing timing;
+bool runs_beside_kernels(const Call& call) {
+  const auto* transfer = std::get_if<TransferCall>(&call.work);
+  return transfer != nullptr && !transfer->stalls;
+}
+
+/// The transfers that do not stall follow each other, while the rest of the calls run.
+struct Lanes {
+  Timing main;
+  Timing beside;
+  double shown = 0;  ///< the share of `beside` that the kernels do not hide
+};
+
+Lanes lanes_of(std::span<const Call> calls, const Tuning& tuning) {
+  Lanes lanes;
+  Seconds weighted;
   for (const Call& call : calls) {
     const Constants& constants = constants_in(tuning, call.kernels);
-    CallTime time = time_of(call, tuning.chip, constants);
-    // Copies that run ahead come last among the calls.
-    if (const auto* transfer = std::get_if<TransferCall>(&call.work);
-        transfer != nullptr && !transfer->stalls) {
-      const Seconds kernels = total_of(timing);
-      time.busy = overlapped(kernels, time.busy, constants[Constant::exposed]) - kernels;
-    }
-    timing.busy[call.kernels.part] += time.busy * call.times;
-    timing.latency[call.kernels.part] += time.latency * call.times;
+    const CallTime time = time_of(call, tuning.chip, constants);
+    const bool is_beside = runs_beside_kernels(call);
+    Timing& lane = is_beside ? lanes.beside : lanes.main;
+    lane.busy[call.kernels.part] += time.busy * call.times;
+    lane.latency[call.kernels.part] += time.latency * call.times;
+    if (is_beside) weighted += (time.busy + time.latency) * call.times * constants[Constant::exposed];
   }
-  return timing;
+  if (const Seconds beside = total_of(lanes.beside); beside.value > 0) {
+    const Seconds kernels = total_of(lanes.main);
+    lanes.shown = (overlapped(kernels, beside, weighted / beside) - kernels) / beside;
+  }
+  return lanes;
+}
+
+Timing stage_timing(std::span<const Call> calls, const Tuning& tuning) {
+  Lanes lanes = lanes_of(calls, tuning);
+  if (lanes.shown > 0) add(lanes.main, lanes.beside, lanes.shown);
+  return lanes.main;
 }
 
 /// The slowest stage sets the pace. The others show while the pipeline fills and drains, and where it stalls.
@@ -36,10 +56,10 @@ Timing device_timing(const Pass& pass, const Tuning& tuning, double stall) {
   const double shown = std::min(1.0, (1 / pass.in_flight) + stall);
   Timing sum;
   Timing slowest;
-  for (const auto& calls : pass.stages) {
-    const Timing stage = stage_timing(calls, tuning);
+  for (std::size_t i = 0; i < pass.stages.size(); ++i) {
+    const Timing stage = stage_timing(pass.stages[i], tuning);
     if (pass.stages.size() == 1) return stage;
-    add(sum, stage, shown);
+    add(sum, stage, shown * (pass.copies.empty() ? 1 : pass.copies[i]));
     if (total_of(stage) > total_of(slowest)) slowest = stage;
   }
   add(sum, slowest, 1 - shown);
@@ -141,6 +161,28 @@ void add(Timing& sum, const Timing& term, double times) {
 Seconds total_of(const Timing& timing) {
   const auto sum = [](const auto& times) { return std::accumulate(times.begin(), times.end(), Seconds{}); };
   return sum(timing.busy.values) + sum(timing.latency.values);
+}
+
+std::vector<TransferTime> transfers_in(std::span<const Pass> timeline, const Tuning& tuning) {
+  std::vector<TransferTime> transfers;
+  for (const Pass& pass : timeline) {
+    const double shown = lanes_of(pass.stages.front(), tuning).shown;
+    for (const Call& call : pass.stages.front()) {
+      const auto* transfer = std::get_if<TransferCall>(&call.work);
+      if (transfer == nullptr) continue;
+      const Part part = call.kernels.part;
+      const Degree degree = transfer->degree;
+      auto sum = std::ranges::find_if(
+          transfers, [&](const TransferTime& each) { return each.degree == degree && each.part == part; });
+      if (sum == transfers.end()) sum = transfers.insert(sum, {degree, part});
+      const auto [busy, latency] = time_of(call, tuning.chip, constants_in(tuning, call.kernels));
+      const Seconds time = (busy + latency) * call.times * pass.times;
+      const double share = transfer->stalls ? 1 : shown;
+      sum->exposed += time * share;
+      sum->hidden += time * (1 - share);
+    }
+  }
+  return transfers;
 }
 
 Timing time_of(std::span<const Pass> timeline, const Tuning& tuning) {

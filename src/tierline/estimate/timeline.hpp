@@ -13,7 +13,8 @@ namespace tierline {
 /// One step through every stage of a pipeline, which happens `times`.
 struct Pass {
   std::vector<std::vector<Call>> stages;
-  std::optional<Part> step;  ///< empty for an operator alone, around which no engine works
+  std::vector<double> copies;  ///< how many stages each of those stands for; if empty, one
+  std::optional<Part> step;    ///< empty for an operator alone, around which no engine works
   StepCall host;
   double times = 1;
   double in_flight = 1;  ///< steps that can follow each other through the stages without waiting
@@ -55,6 +56,17 @@ struct Timing {
 
 void add(Timing& sum, const Timing& term, double times);
 Seconds total_of(const Timing& timing);
+
+/// What the transfers of one part take that serve one degree. Offload serves none.
+struct TransferTime {
+  Degree degree = Degree::tensor;
+  Part part = Part::link;
+  Seconds exposed;
+  Seconds hidden;  ///< behind kernels
+};
+
+/// For a timeline of one stage.
+std::vector<TransferTime> transfers_in(std::span<const Pass> timeline, const Tuning& tuning);
 
 /// `tuning` must have every class in the timeline.
 Timing time_of(std::span<const Pass> timeline, const Tuning& tuning);

@@ -48,7 +48,7 @@ Footprint footprint_of(const Tensor& tensor, const Operand& operand, OperatorId 
   const Traffic touched = touched_bytes(tensor, operand, step);
   // A state is read before its own operator rewrites it.
   if (tensor.producer == op && operand.direction == Direction::read) return {touched, {}, touched};
-  if (!tensor.producer) return {touched, {}, touched};
+  if (!tensor.producer || tensor.lifetime == Lifetime::model) return {touched, {}, touched};
   if (tensor.lifetime == Lifetime::transient) return {touched, touched, {}};
   if (operand.direction == Direction::read) {
     const Traffic fresh = std::min(touched, traffic_of(tensor, evaluate(tensor.produced, step)));
@@ -136,9 +136,7 @@ struct OperatorPricing {
 
   template <class Transfer>
   void add_link_rows(const Transfer& transfer, const Machine& machine) const {
-    const Operand whole =
-        std::ranges::max(op.operands, {}, [&](const Operand& each) { return size_of(each).value; });
-    const Journey journey = journey_of(transfer, size_of(whole), machine);
+    const Journey journey = journey_of(transfer, buffer_of(program, op, step), machine);
     book.peers.on_link = std::max(book.peers.on_link, journey.ranks_on_link);
     for (const auto& [resource, bytes] : journey.legs)
       add_row(op.operands.back().tensor, resource, Direction::write, bytes * repeats);
@@ -218,6 +216,16 @@ bool runs_on_host(const Operator& op, const Step& step) {
   return evaluate(rows, step) < least_tokens_for_device;
 }
 
+Traffic buffer_of(const Program& program, const Operator& op, const Step& step) {
+  const auto* collective = std::get_if<Collective>(&op.operation);
+  const auto size_of = [&](const Operand& operand) {
+    const Tensor& tensor = program.tensors[operand.tensor];
+    return collective != nullptr && collective->routed ? traffic_of(tensor, evaluate(per_pooled_token, step))
+                                                       : touched_bytes(tensor, operand, step);
+  };
+  return std::max(size_of(op.operands.front()), size_of(op.operands.back()));
+}
+
 Ledger price(const Program& program, const Step& step, const Machine& machine) {
   const std::vector<Boundary> boundaries = boundaries_of(machine, program.is_eager);
   constexpr std::size_t usual_operands = 3;
@@ -264,6 +272,7 @@ Ledger joined(Ledger first, const Ledger& second, const Program& program) {
     row.op += operators;
     first.work.push_back(row);
   }
+  first.peers = widest(first.peers, second.peers);
   return first;
 }
 

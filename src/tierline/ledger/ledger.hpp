@@ -34,6 +34,10 @@ struct Peers {
   Count on_host = 1;
 };
 
+inline Peers widest(Peers a, Peers b) {
+  return {std::max(a.on_link, b.on_link), std::max(a.on_host, b.on_host)};
+}
+
 /// Bytes and arithmetic of a step on one device; no times. Which rows there are depends on the program and
 /// the machine, never on the step.
 struct Ledger {
@@ -52,6 +56,9 @@ inline Traffic touched_bytes(const Tensor& tensor, const Operand& operand, const
     rows = std::min(rows, evaluate(tensor.rows, step));
   return traffic_of(tensor, rows * experts_read(tensor, step));
 }
+
+/// All that a transfer is about. That of a routed collective has a row for each pooled token.
+Traffic buffer_of(const Program& program, const Operator& op, const Step& step);
 
 bool runs_on_host(const Operator& op, const Step& step);
 

@@ -51,7 +51,7 @@ Traffic ring_bytes(const Collective& collective, Traffic buffer, const RankLevel
 }  // namespace
 
 Journey journey_of(const Collective& collective, Traffic buffer, const Machine& machine) {
-  const RankLayout layout = lay_out_ranks(machine, collective.ranks);
+  const RankLayout layout = lay_out_ranks(machine, collective.ranks, collective.stride);
   Journey journey{.ranks_on_link = layout.on_link};
   for (const RankLevel& level :
        {RankLevel{Resource::link, layout.on_link, 1},

@@ -5,6 +5,7 @@
 
 #include "tierline/core/overloaded.hpp"
 #include "tierline/program/attention_geometry.hpp"
+#include "tierline/program/product_geometry.hpp"
 
 namespace tierline {
 namespace {
@@ -27,28 +28,30 @@ double result_writes(const Schedule& schedule, const Boundary& boundary) {
 
 /// Each output tile reads its rows of both operands. Behind a cache, a kernel can do better by holding a
 /// cache-sized panel of one operand while the other streams past.
-Crossings matmul_crossings(const Program& program, const Operator& op, const Step& step,
+Crossings matmul_crossings(const Program& program, const Operator& op, const Matmul& matmul, const Step& step,
                            const Boundary& boundary) {
   const Tensor& left = program.tensors[op.operands[0].tensor];
   const Tensor& right = program.tensors[op.operands[1].tensor];
-  const double m = evaluate(op.operands[0].rows, step);
-  const double n = evaluate(op.operands[1].rows, step);
-  const double experts = experts_read(right, step);
+  const ProductShape shape = shape_of(program, op, matmul, step);
+  // Each expert is a product of its own, with the mean number of rows.
+  const auto of_one = [&](double rows) { return rows > 0 ? rows / shape.matrices : 0; };
+  const double left_rows = evaluate(op.operands[0].rows, step);
+  const double right_rows =
+      matmul.form == Matmul::Form::weight_gradient ? shape.k : evaluate(op.operands[1].rows, step);
   const Tile tile = tile_at(op.schedule, boundary.resource);
   const auto passes = [&](double over_left, double over_right) {
-    return Crossings{m * over_left, n * experts * over_right, result_writes(op.schedule, boundary)};
+    return Crossings{left_rows * over_left, right_rows * shape.matrices * over_right,
+                     result_writes(op.schedule, boundary)};
   };
-  // Each expert is a product of its own, with the mean number of rows.
-  const double rows = m > 0 ? m / experts : 0;
-  const Crossings tiled = passes(std::ceil(n / static_cast<double>(tile.columns)),
-                                 std::ceil(rows / static_cast<double>(tile.rows)));
+  const Crossings tiled = passes(std::ceil(shape.n / static_cast<double>(tile.columns)),
+                                 std::ceil(of_one(shape.m) / static_cast<double>(tile.rows)));
   if (boundary.cache.value == 0) return tiled;
 
   const auto cost = [&](const Crossings& way) {
     return (traffic_of(left, way.left_rows) + traffic_of(right, way.right_rows)).value;
   };
-  return std::ranges::min({passes(1, std::ceil(traffic_of(left, rows) / boundary.cache)),
-                           passes(std::ceil(traffic_of(right, n) / boundary.cache), 1), tiled},
+  return std::ranges::min({passes(1, std::ceil(traffic_of(left, of_one(left_rows)) / boundary.cache)),
+                           passes(std::ceil(traffic_of(right, right_rows) / boundary.cache), 1), tiled},
                           {}, cost);
 }
 
@@ -91,15 +94,16 @@ Crossings transpose_crossings(const Program& program, const Operator& op, const 
 
 Crossings scheduled_crossings(const Program& program, const Operator& op, const Step& step,
                               const Boundary& boundary) {
-  return std::visit(Overloaded{
-                        [&](const Matmul&) { return matmul_crossings(program, op, step, boundary); },
-                        [&](const Attention& attention) {
-                          return attention_crossings(program, op, attention, step, boundary);
-                        },
-                        [&](const Transpose&) { return transpose_crossings(program, op, boundary); },
-                        [](const auto&) { return Crossings{}; },
-                    },
-                    op.operation);
+  return std::visit(
+      Overloaded{
+          [&](const Matmul& matmul) { return matmul_crossings(program, op, matmul, step, boundary); },
+          [&](const Attention& attention) {
+            return attention_crossings(program, op, attention, step, boundary);
+          },
+          [&](const Transpose&) { return transpose_crossings(program, op, boundary); },
+          [](const auto&) { return Crossings{}; },
+      },
+      op.operation);
 }
 
 }  // namespace tierline

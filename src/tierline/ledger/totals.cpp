@@ -33,7 +33,7 @@ void accumulate(Totals& sum, const Totals& term, Weight weight) {
     sum.matrix_by_precision[precision] += term.matrix_by_precision[precision] * weight;
   for (const auto work : {&Totals::matrix, &Totals::scheduled_matrix, &Totals::vector})
     sum.*work += term.*work * weight;
-  sum.peers = term.peers;
+  sum.peers = widest(sum.peers, term.peers);
 }
 
 Traffic traffic_of(const Ledger& ledger, const Program& program, Role role, Resource boundary) {

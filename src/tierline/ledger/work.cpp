@@ -6,6 +6,7 @@
 #include "tierline/core/overloaded.hpp"
 #include "tierline/program/attention_geometry.hpp"
 #include "tierline/program/operators.hpp"
+#include "tierline/program/product_geometry.hpp"
 
 namespace tierline {
 namespace {
@@ -22,11 +23,8 @@ double padded(double size, Count tile, Count instruction) {
 }
 
 WorkRow matmul_work(const Program& program, const Operator& op, const Matmul& matmul, const Step& step) {
-  const double m = evaluate(op.operands[0].rows, step);
-  const double n = evaluate(op.operands[1].rows, step);
-  const auto k = static_cast<double>(program.tensors[op.operands[1].tensor].columns);
+  const auto [m, n, k, experts] = shape_of(program, op, matmul, step);
   const Schedule& schedule = op.schedule;
-  const double experts = experts_read(program.tensors[op.operands[1].tensor], step);
   const double padded_rows =
       m > 0 ? std::max(m, experts * padded(m / experts, schedule.block.rows, schedule.instruction.rows)) : 0;
   const double padded_outputs = padded_rows * padded(n, schedule.block.columns, schedule.instruction.columns);
@@ -39,13 +37,14 @@ WorkRow matmul_work(const Program& program, const Operator& op, const Matmul& ma
 }
 
 /// What one head does with `pairs` of one sequence: a dot product for each score, and another to weigh each
-/// value.
+/// value. Each has two in the backward pass, where flash attention also makes its scores again.
 double head_flops(const Attention& attention, const SequenceGroup& group, double pairs) {
   using enum Attention::Stage;
   const auto with_heads = [&](Count key_dim, Count value_dim) {
     const bool has_values = attention.stage == flash || attention.stage == values;
-    return 2 * pairs *
-           static_cast<double>((attention.stage == values ? 0 : key_dim) + (has_values ? value_dim : 0));
+    const Count once = (attention.stage == values ? 0 : key_dim) + (has_values ? value_dim : 0);
+    const Count rescoring = attention.stage == flash ? key_dim : 0;
+    return 2 * pairs * static_cast<double>(attention.is_backward ? (2 * once) + rescoring : once);
   };
   if (!attention.latent) return with_heads(attention.head_dim, attention.head_dim);
 

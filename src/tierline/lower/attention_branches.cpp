@@ -3,8 +3,23 @@
 namespace tierline {
 namespace {
 
+/// Training attends to the new tokens alone, those of the other context-parallel ranks included. Their keys
+/// arrive while those before are used.
+TensorId add_whole_context(Lowering& lowering, const ForTraining& training, TensorId entries) {
+  const Count ranks = training.context_ranks;
+  if (ranks == 1) return entries;
+  return add_collective(lowering, lowering.builder[entries].name + "_all_gather", entries,
+                        {.kind = Collective::Kind::all_gather,
+                         .ranks = ranks,
+                         .degree = Degree::context,
+                         .stride = attention_ranks(lowering.plan.parallel),
+                         .stalls = false},
+                        Extent{Axis::tokens, ranks});
+}
+
 /// Appends `entries` to a cache of their own, which it returns.
 TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries, Count window = no_window) {
+  if (const auto& training = lowering.plan.training) return add_whole_context(lowering, *training, entries);
   ProgramBuilder& builder = lowering.builder;
   const TensorId cache = builder.add(Tensor{.name = name,
                                             .rows = {.axis = Axis::retained, .window = window},
@@ -18,6 +33,18 @@ TensorId add_cache(Lowering& lowering, const std::string& name, TensorId entries
                        .operation = Streaming{converts ? vector_flops::convert : 0},
                        .operands = {read_of(builder, entries), {cache, Direction::write, per_token}}});
   return cache;
+}
+
+TensorId add_rope(ProgramBuilder& builder, std::string name, TensorId heads, Count flops) {
+  return add_streaming(builder, std::move(name), {heads}, flops, Derivative::linear);
+}
+
+/// Copies `inputs` into one wider tensor.
+TensorId add_widened(ProgramBuilder& builder, std::string name, const std::vector<TensorId>& inputs,
+                     Count columns) {
+  const TensorId wide = add_streaming(builder, std::move(name), inputs, 0, Derivative::linear);
+  builder[wide].columns = columns;
+  return wide;
 }
 
 Attention with_arithmetic(Attention attention, const Arithmetic& arithmetic) {
@@ -85,7 +112,7 @@ TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId in
                              {WeightKind::q, mixer.heads * mixer.head_dim, Sharding::rows, mixer.qkv_bias})
           : queries;
   TensorId keys = project("k_proj", WeightKind::k, mixer.kv_heads);
-  const TensorId values = project("v_proj", WeightKind::v, mixer.kv_heads);
+  TensorId values = project("v_proj", WeightKind::v, mixer.kv_heads);
 
   builder.start_kernel();
   const auto prepare = [&](const std::string& name, TensorId heads) {
@@ -93,18 +120,26 @@ TensorId add_branch(Lowering& lowering, const AttentionMixer& mixer, TensorId in
       heads = add_norm(lowering, name + "_norm", heads,
                        mixer.qk_norm == QkNorm::per_head ? mixer.head_dim : builder[heads].columns);
     }
-    return mixer.rotary ? add_streaming(builder, name + "_rope", {heads}, vector_flops::rope) : heads;
+    return mixer.rotary ? add_rope(builder, name + "_rope", heads, vector_flops::rope) : heads;
   };
   queries = prepare("q", queries);
   keys = prepare("k", keys);
+  // Batched products want a key and a value for each query head.
+  const bool repeats_heads = lowering.plan.training && lowering.plan.attention == AttentionKernel::naive &&
+                             mixer.kv_heads < mixer.heads;
+  if (repeats_heads) {
+    keys = add_widened(builder, "k_repeat", {keys}, mixer.heads * mixer.head_dim);
+    values = add_widened(builder, "v_repeat", {values}, mixer.heads * mixer.head_dim);
+  }
   const Count window = mixer.window.value_or(no_window);
   const std::string prefix = mixer.window ? "window_" : "";
   AttentionInputs inputs{queries, add_cache(lowering, prefix + "k_cache", keys, window),
                          add_cache(lowering, prefix + "v_cache", values, window)};
+  inputs.has_fp32_softmax = trains_eagerly(lowering.plan);
   if (mixer.sinks) inputs.others.push_back(add_vector(lowering, "sinks", mixer.heads, Sharding::columns));
 
   const Attention attention{.heads = mixer.heads,
-                            .kv_heads = mixer.kv_heads,
+                            .kv_heads = repeats_heads ? mixer.heads : mixer.kv_heads,
                             .head_dim = mixer.head_dim,
                             .window = window,
                             .reach = mixer.chunked ? Reach::chunked : Reach::sliding};
@@ -136,8 +171,9 @@ TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input
   } else {
     builder.start_kernel();
   }
-  const TensorId cache = add_cache(
-      lowering, "latent_cache", add_streaming(builder, "k_rope", {compressed}, vector_flops::partial_rope));
+  const bool trains = lowering.plan.training.has_value();
+  const TensorId rotated = add_rope(builder, "k_rope", compressed, vector_flops::partial_rope);
+  const TensorId cache = trains ? rotated : add_cache(lowering, "latent_cache", rotated);
   const TensorId latent = add_norm(lowering, "kv_a_norm", compressed, mixer.latent);
   builder[latent].columns = mixer.latent;
   const MatmulInput latent_input = add_matmul_input(lowering, latent, WeightKind::kv_up);
@@ -147,8 +183,9 @@ TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input
   const TensorId queries =
       add_projection(lowering, mixer.query_rank ? "q_b_proj" : "q_proj", query_source,
                      {mixer.query_rank ? WeightKind::q_up : WeightKind::q, mixer.heads * key_dim});
-  AttentionInputs inputs{.queries = add_streaming(builder, "q_rope", {queries}, vector_flops::partial_rope),
-                         .keys = cache};
+  AttentionInputs inputs{.queries = add_rope(builder, "q_rope", queries, vector_flops::partial_rope),
+                         .keys = cache,
+                         .has_fp32_softmax = trains_eagerly(lowering.plan)};
   builder.start_kernel();
   inputs.others = {add_projection(lowering, "kv_b_proj", latent_input,
                                   {WeightKind::kv_up, mixer.heads * (mixer.plain_dim + mixer.value_dim)})};
@@ -159,9 +196,16 @@ TensorId add_branch(Lowering& lowering, const LatentMixer& mixer, TensorId input
                                            .key_dim = key_dim,
                                            .value_dim = mixer.value_dim,
                                            .expanded = mixer.plain_dim + mixer.value_dim}};
-  if (mixer.expanded_cache || lowering.plan.expands_latents) {
-    builder[cache].columns = mixer.heads * (key_dim + mixer.value_dim);
-    builder[cache].sharding = split(lowering, Sharding::columns);
+  const Count expanded = mixer.heads * (key_dim + mixer.value_dim);
+  if (trains) {
+    inputs.keys = add_cache(lowering, "kv_heads",
+                            add_widened(builder, "kv_heads", {inputs.others.front(), rotated}, expanded));
+    inputs.others.clear();
+  }
+  if (trains || mixer.expanded_cache || lowering.plan.expands_latents) {
+    builder[inputs.keys].columns = expanded;
+    builder[inputs.keys].sharding = split(lowering, Sharding::columns);
+
     attention = {.heads = mixer.heads, .kv_heads = mixer.heads, .head_dim = (key_dim + mixer.value_dim) / 2};
   }
   if (mixer.indexer) {

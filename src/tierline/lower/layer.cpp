@@ -23,7 +23,7 @@ TensorId add_stream_norm(Lowering& lowering, const std::string& name, TensorId i
 
 /// The addition ends the last kernel.
 TensorId add_to_stream(Lowering& lowering, const std::string& name, TensorId stream, TensorId update) {
-  return add_streaming(lowering.builder, name + "_residual", {stream, update}, vector_flops::add);
+  return add_sum(lowering.builder, name + "_residual", stream, update);
 }
 
 template <class Half>
@@ -33,21 +33,24 @@ TensorId add_in_turn(Lowering& lowering, const std::string& name, const Half& ha
   lowering.builder.start_kernel();
   const TensorId input =
       wiring == Wiring::norm_after ? stream : add_stream_norm(lowering, name + "_norm", stream);
-  TensorId update = add_all_reduce(lowering, name + "_all_reduce", add_half(lowering, half, input));
+  TensorId update =
+      add_rank_sum(lowering, name, add_half(lowering, half, add_whole_stream(lowering, name, input)));
   if (wiring != Wiring::norm_before) update = add_stream_norm(lowering, name + "_output_norm", update);
   return add_to_stream(lowering, name, stream, update);
 }
 
 /// The two halves are added before the ranks are, so one all-reduce serves both.
 TensorId add_in_parallel(Lowering& lowering, const Layer& layer, TensorId stream) {
-  TensorId input = add_stream_norm(lowering, "mixer_norm", stream);
+  const auto input_of = [&](const std::string& name) {
+    return add_whole_stream(lowering, name, add_stream_norm(lowering, name + "_norm", stream));
+  };
+  TensorId input = input_of("mixer");
   const TensorId mixed = add_half(lowering, layer.mixer, input);
   lowering.builder.start_kernel();
-  if (lowering.model.wiring == Wiring::parallel) input = add_stream_norm(lowering, "mlp_norm", stream);
+  if (lowering.model.wiring == Wiring::parallel) input = input_of("mlp");
   const TensorId transformed = add_half(lowering, layer.feed_forward, input);
-  const TensorId both =
-      add_streaming(lowering.builder, "branch_sum", {mixed, transformed}, vector_flops::add);
-  return add_to_stream(lowering, "layer", stream, add_all_reduce(lowering, "layer_all_reduce", both));
+  const TensorId both = add_sum(lowering.builder, "branch_sum", mixed, transformed);
+  return add_to_stream(lowering, "layer", stream, add_rank_sum(lowering, "layer", both));
 }
 
 TensorId add_block(Lowering& lowering, const LayerGroup& group, TensorId stream) {
@@ -60,7 +63,8 @@ TensorId add_block(Lowering& lowering, const LayerGroup& group, TensorId stream)
   return add_in_turn(lowering, "mlp", layer.feed_forward, mixed);
 }
 
-/// Splits `group` where its layers store their weights differently, as llama.cpp's mixes do.
+}  // namespace
+
 std::vector<LayerGroup> split_by_encoding(const Lowering& lowering, const LayerGroup& group) {
   if (group.indices.size() == 1) return {group};
   Lowering trial{lowering.model, lowering.plan};
@@ -85,12 +89,10 @@ std::vector<LayerGroup> split_by_encoding(const Lowering& lowering, const LayerG
   return parts;
 }
 
-}  // namespace
-
 TensorId add_stream_input(Lowering& lowering) {
   return lowering.builder.add(Tensor{.name = "input",
                                      .rows = per_token,
-                                     .columns = lowering.model.hidden,
+                                     .columns = stream_columns(lowering),
                                      .format = lowering.plan.numerics.storage.plain,
                                      .lifetime = Lifetime::step});
 }

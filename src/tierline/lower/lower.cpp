@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "tierline/lower/ends.hpp"
 #include "tierline/lower/layer.hpp"
 #include "tierline/lower/offload.hpp"
 #include "tierline/lower/sharding.hpp"
@@ -14,60 +15,7 @@
 namespace tierline {
 namespace {
 
-TensorId add_token_ids(ProgramBuilder& builder, std::string name, Extent rows) {
-  return builder.add(
-      Tensor{.name = std::move(name), .rows = rows, .format = formats::int32, .role = Role::token_ids});
-}
-
-Count embedding_width(const Model& model) { return model.embedding_width.value_or(model.hidden); }
-
-/// The vocabulary is split over the ranks; the busiest holds the rounded-up share.
-TensorId add_vocabulary_table(Lowering& lowering, std::string name, WeightKind kind) {
-  const Count rows = ceil_div(lowering.model.vocabulary, attention_ranks(lowering.plan.parallel));
-  return add_weight(lowering, std::move(name), {kind, rows, embedding_width(lowering.model), Sharding::rows});
-}
-
-/// Reads one row of `table` for each token, not the table. `other` is the ids, or what the rows are added to.
-TensorId add_lookup(Lowering& lowering, const char* name, TensorId other, TensorId table, Count flops) {
-  ProgramBuilder& builder = lowering.builder;
-  const TensorId result = builder.add(Tensor{.name = name,
-                                             .rows = per_token,
-                                             .columns = builder[table].columns,
-                                             .format = lowering.plan.numerics.storage.plain});
-  builder.add(Operator{
-      .name = name,
-      .operation = Streaming{flops},
-      .operands = {read_of(builder, other), {table, Direction::read, per_token}, write_of(builder, result)}});
-  return result;
-}
-
-/// Between the embedding's width and the stream's, where those differ.
-TensorId add_width_change(Lowering& lowering, const char* name, TensorId input, Count outputs) {
-  if (!lowering.model.embedding_width) return input;
-  lowering.builder.start_kernel();
-  return add_projection(lowering, name, {input}, {WeightKind::positions, outputs, Sharding::replicated});
-}
-
-TensorId add_embedding(Lowering& lowering, TensorId table) {
-  ProgramBuilder& builder = lowering.builder;
-  const Model& model = lowering.model;
-  const TensorId ids = add_token_ids(builder, "input_ids", per_token);
-  builder.add(Operator{.name = "upload_ids", .operation = HostCopy{}, .operands = {write_of(builder, ids)}});
-
-  builder.start_kernel();
-  TensorId stream =
-      add_all_reduce(lowering, "embedding_all_reduce", add_lookup(lowering, "embedding", ids, table, 0));
-  stream = add_width_change(lowering, "project_in", stream, model.hidden);
-  if (model.positions > 0) {
-    const TensorId positions =
-        add_weight(lowering, "positions.weight", {WeightKind::positions, model.positions, model.hidden});
-    stream = add_lookup(lowering, "positions", stream, positions, vector_flops::add);
-  }
-  return model.embedding_norm ? add_norm(lowering, "embedding_norm", stream, model.hidden) : stream;
-}
-
-/// The fp32 logits of the whole vocabulary, for the positions that need them. A tied head that cannot reach
-/// the embedding has a copy of it.
+/// The fp32 logits of the whole vocabulary, for the positions that need them.
 TensorId add_head(Lowering& lowering, TensorId stream, std::optional<TensorId> embedding) {
   ProgramBuilder& builder = lowering.builder;
   const Model& model = lowering.model;
@@ -77,19 +25,9 @@ TensorId add_head(Lowering& lowering, TensorId stream, std::optional<TensorId> e
                        .operation = Streaming{},
                        .operands = {{stream, Direction::read, per_output}, write_of(builder, last)}});
   if (model.final_norm) last = add_norm(lowering, "final_norm", last, model.hidden);
-  last = add_width_change(lowering, "project_out", last, embedding_width(model));
-
-  builder.start_kernel();
-  const WeightKind kind = model.tied_head ? WeightKind::embedding : WeightKind::head;
-  const TensorId table =
-      model.tied_head && embedding ? *embedding : add_vocabulary_table(lowering, "lm_head.weight", kind);
-  TensorId logits =
-      add_projection(lowering, "lm_head", {last},
-                     {.kind = kind, .outputs = builder[table].rows.factor, .bias = model.head_bias}, table);
-  builder[logits].role = Role::logits;
+  TensorId logits = add_logits(lowering, last, embedding);
   logits = add_all_gather(lowering, "logits_all_gather", logits, model.vocabulary);
-  logits = add_streaming(builder, "logits", {logits}, vector_flops::convert);
-  builder[logits].format = formats::fp32;
+  logits = add_conversion(builder, "logits", logits, formats::fp32);
   builder[logits].lifetime = Lifetime::step;
   return logits;
 }
@@ -111,26 +49,6 @@ struct StageSpan {
   Count end = 0;
   bool is_last = true;
 };
-
-/// Each rank gets a slice from its counterpart, so the link between stages carries the stream once.
-TensorId add_receive(Lowering& lowering) {
-  const Count hidden = lowering.model.hidden;
-  const TensorId slice =
-      lowering.builder.add(Tensor{.name = "stage_input",
-                                  .rows = per_token,
-                                  .columns = ceil_div(hidden, attention_ranks(lowering.plan.parallel)),
-                                  .format = lowering.plan.numerics.storage.plain});
-  lowering.builder.add(Operator{
-      .name = "stage_receive", .operation = StageCopy{}, .operands = {write_of(lowering.builder, slice)}});
-  return add_all_gather(lowering, "stage_all_gather", slice, hidden);
-}
-
-void add_send(Lowering& lowering, TensorId stream, Count stage) {
-  const Parallelism& parallel = lowering.plan.parallel;
-  lowering.builder.add(Operator{.name = "stage_send",
-                                .operation = StageCopy{stage, parallel.tensor, attention_ranks(parallel)},
-                                .operands = {read_of(lowering.builder, stream)}});
-}
 
 /// Layers on the two sides of a border of the host's work go into different blocks.
 TensorId add_stage_layers(Lowering& lowering, const StageSpan& span, TensorId stream) {
@@ -163,7 +81,7 @@ Program lower_stage(const Model& model, const Plan& plan, const StageSpan& span)
     const bool is_apart = plan.on_host && !plan.on_host->head;
     add_sampling(lowering.builder, add_head(lowering, stream, is_apart ? std::nullopt : embedding));
   } else {
-    add_send(lowering, stream, span.index);
+    add_send(lowering, stream, span.index, plan.parallel.tensor);
   }
   Program program = std::move(lowering.builder).finish();
   offload(program, plan);

@@ -32,6 +32,60 @@ TensorId add_matrix(Lowering& lowering, const std::string& name, const MatmulInp
                     {projection.kind, projection.outputs, inputs, projection.sharding, projection.bank});
 }
 
+/// Two thin products beside the frozen one, whose result is added to it.
+TensorId add_adapter(Lowering& lowering, const std::string& name, const MatmulInputs& frozen,
+                     TensorId product, Count rank) {
+  ProgramBuilder& builder = lowering.builder;
+  const Numerics& numerics = lowering.plan.numerics;
+  const auto multiply = [&](const std::string& part, TensorId input, Count outputs, Sharding whole_if) {
+    const Tensor weight = builder[frozen.right];
+    const TensorId adapter =
+        builder.add(Tensor{.name = part + ".weight",
+                           .rows = fixed(outputs),
+                           .columns = builder[input].columns,
+                           .format = numerics.storage.plain,
+                           .role = Role::adapters,
+                           .lifetime = Lifetime::model,
+                           .sharding = weight.sharding == whole_if ? Sharding::replicated : weight.sharding,
+                           .bank = weight.bank});
+    builder.start_kernel();
+    return add_matmul(builder, part, {input, adapter}, {numerics.plain.precision}, numerics.storage.plain);
+  };
+  const TensorId thin = multiply(name + "_lora_a", frozen.left, rank, Sharding::rows);
+  const TensorId change = multiply(name + "_lora_b", thin, builder[product].columns, Sharding::columns);
+  const TensorId sum = add_sum(builder, name + "_lora_sum", product, change);
+  builder.start_kernel();
+  return sum;
+}
+
+/// The input is widened, then normalized and narrowed, then scaled.
+TensorId add_norm_in_steps(Lowering& lowering, const std::string& name, TensorId input, TensorId weight) {
+  ProgramBuilder& builder = lowering.builder;
+  const Format narrow = builder[input].format;
+  if (narrow != formats::fp32) input = add_conversion(builder, name + "_fp32", input, formats::fp32);
+  const TensorId normal =
+      add_streaming(builder, name + "_unscaled", {input}, vector_flops::rms_norm - vector_flops::multiply);
+  builder[normal].format = narrow;
+  return add_streaming(builder, name, {normal, weight}, vector_flops::multiply, Derivative::from_others);
+}
+
+bool splits_sequence(const Lowering& lowering) {
+  return lowering.plan.training && lowering.plan.training->splits_sequence;
+}
+
+/// Over the ranks that serve the same sequences.
+TensorId add_tensor_collective(Lowering& lowering, std::string name, TensorId input, Collective::Kind kind,
+                               Count columns) {
+  const auto& training = lowering.plan.training;
+  const Count ranks = attention_ranks(lowering.plan.parallel);
+  if (ranks == 1) return input;
+  const TensorId result = add_collective(
+      lowering, std::move(name), input,
+      {.kind = kind, .ranks = ranks, .stalls = !training || !training->hides_tensor_collectives});
+  lowering.builder[result].columns = columns;
+  return result;
+}
+
 }  // namespace
 
 Sharding split(const Lowering& lowering, Sharding sharding) {
@@ -62,6 +116,8 @@ TensorId add_norm(Lowering& lowering, const std::string& name, TensorId input, C
   std::vector<TensorId> inputs{input};
   if (lowering.model.norm_weight) inputs.push_back(add_vector(lowering, name + ".weight", width));
   if (lowering.model.norm_bias) inputs.push_back(add_vector(lowering, name + ".bias", width));
+  if (trains_eagerly(lowering.plan) && lowering.model.norm_weight && !lowering.model.norm_bias)
+    return add_norm_in_steps(lowering, name, input, inputs.back());
   return add_streaming(lowering.builder, name, inputs, vector_flops::rms_norm);
 }
 
@@ -70,10 +126,7 @@ MatmulInput add_matmul_input(Lowering& lowering, TensorId input, WeightKind read
   const WeightSite site = site_of(lowering, reader, builder[input].columns, builder[input].sharding);
   const auto format = arithmetic_for(encoding_at(lowering, site), lowering.plan.numerics.engines).inputs;
   if (!format) return {input};
-  const TensorId quantized =
-      add_streaming(builder, builder[input].name + "_quantize", {input}, vector_flops::convert);
-  builder[quantized].format = *format;
-  return {input, quantized};
+  return {input, add_conversion(builder, builder[input].name + "_quantize", input, *format)};
 }
 
 TensorId add_projection(Lowering& lowering, const std::string& name, const MatmulInput& input,
@@ -106,7 +159,10 @@ TensorId add_projection(Lowering& lowering, const std::string& name, const Matmu
   const Matmul matmul{.precision = arithmetic.precision,
                       .converts_left = arithmetic.inputs && !is_ready,
                       .converts_right = arithmetic.converts};
-  return add_matmul(builder, name, inputs, matmul, numerics.storage.plain);
+  const TensorId product = add_matmul(builder, name, inputs, matmul, numerics.storage.plain);
+  const Count rank = lowering.plan.training.value_or(ForTraining{}).adapter_rank;
+  if (rank == 0 || !is_layer_matrix(projection.kind)) return product;
+  return add_adapter(lowering, name, {input.plain, weight}, product, rank);
 }
 
 TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
@@ -116,13 +172,13 @@ TensorId add_output_projection(Lowering& lowering, const std::string& name, Tens
   return add_projection(lowering, name, ready, {kind, lowering.model.hidden, Sharding::columns, bias});
 }
 
-TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective) {
+TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective,
+                        std::optional<Extent> rows) {
   ProgramBuilder& builder = lowering.builder;
   builder.start_kernel();
   const TensorId result = add_result_like(builder, name, input);
   builder[result].sharding = Sharding::replicated;
-  if (collective.routed)
-    builder[result].rows = collective.kind == Collective::Kind::all_gather ? per_pooled_token : per_token;
+  if (rows) builder[result].rows = *rows;
   builder.add(Operator{.name = std::move(name),
                        .operation = collective,
                        .operands = {read_of(builder, input), write_of(builder, result)}});
@@ -130,18 +186,28 @@ TensorId add_collective(Lowering& lowering, std::string name, TensorId input, co
 }
 
 TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial) {
-  const Count ranks = attention_ranks(lowering.plan.parallel);
-  if (ranks == 1) return partial;
-  return add_collective(lowering, std::move(name), partial, {Collective::Kind::all_reduce, ranks});
+  return add_tensor_collective(lowering, std::move(name), partial, Collective::Kind::all_reduce,
+                               lowering.builder[partial].columns);
 }
 
 TensorId add_all_gather(Lowering& lowering, std::string name, TensorId part, Count columns) {
-  const Count ranks = attention_ranks(lowering.plan.parallel);
-  if (ranks == 1) return part;
-  const TensorId whole =
-      add_collective(lowering, std::move(name), part, {Collective::Kind::all_gather, ranks});
-  lowering.builder[whole].columns = columns;
-  return whole;
+  return add_tensor_collective(lowering, std::move(name), part, Collective::Kind::all_gather, columns);
+}
+
+Count stream_columns(const Lowering& lowering) {
+  return ceil_div(lowering.model.hidden,
+                  splits_sequence(lowering) ? attention_ranks(lowering.plan.parallel) : 1);
+}
+
+TensorId add_whole_stream(Lowering& lowering, const std::string& name, TensorId stream) {
+  if (!splits_sequence(lowering)) return stream;
+  return add_all_gather(lowering, name + "_all_gather", stream, lowering.model.hidden);
+}
+
+TensorId add_rank_sum(Lowering& lowering, const std::string& name, TensorId partial) {
+  if (!splits_sequence(lowering)) return add_all_reduce(lowering, name + "_all_reduce", partial);
+  return add_tensor_collective(lowering, name + "_reduce_scatter", partial, Collective::Kind::reduce_scatter,
+                               stream_columns(lowering));
 }
 
 }  // namespace tierline

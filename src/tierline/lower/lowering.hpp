@@ -66,13 +66,22 @@ TensorId add_further_rows(Lowering& lowering, const std::string& name, const Mat
 TensorId add_output_projection(Lowering& lowering, const std::string& name, TensorId input, WeightKind kind,
                                bool bias);
 
-/// Starts a kernel. A routed all-gather pools the tokens of all ranks, and a routed reduce-scatter returns
-/// them.
-TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective);
+/// Starts a kernel. The result has `rows`, or else those of `input`.
+TensorId add_collective(Lowering& lowering, std::string name, TensorId input, const Collective& collective,
+                        std::optional<Extent> rows = {});
 
 // Over the ranks that serve the same sequences. Each starts a kernel, unless there is one rank and nothing to
 // do.
 TensorId add_all_reduce(Lowering& lowering, std::string name, TensorId partial);
 TensorId add_all_gather(Lowering& lowering, std::string name, TensorId part, Count columns);
+
+// Under sequence parallelism a rank has a part of the stream, which is written as so many of its columns.
+
+/// This rank's columns of the stream.
+Count stream_columns(const Lowering& lowering);
+/// The whole of `stream`, for a branch to read. `name` is that of the branch.
+TensorId add_whole_stream(Lowering& lowering, const std::string& name, TensorId stream);
+/// Adds up the ranks' results of a branch, and leaves each its part.
+TensorId add_rank_sum(Lowering& lowering, const std::string& name, TensorId partial);
 
 }  // namespace tierline

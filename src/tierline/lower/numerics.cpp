@@ -75,6 +75,7 @@ std::span<const WeightScheme> weight_schemes() {
                                       quantized("w8a8", {scaled_int8, scaled_int8}),
                                       quantized("int8", {scaled_int8}),
                                       quantized("int4", {int4}),
+                                      quantized("nf4", {nf4}),
                                       quantized("nvfp4", {nvfp4, nvfp4}),
                                       quantized("mxfp4", {mxfp4, mxfp4})};
     schemes.insert(schemes.end(), ggml_schemes().begin(), ggml_schemes().end());

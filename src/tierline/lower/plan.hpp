@@ -60,6 +60,14 @@ struct HostLayers {
   bool attention = false;  ///< with every cache
 };
 
+/// A forward pass that is there to be differentiated: it keeps no cache, and ends in a loss.
+struct ForTraining {
+  bool splits_sequence = false;  ///< between the branches, each tensor-parallel rank has a part of the stream
+  bool hides_tensor_collectives = false;
+  Count context_ranks = 1;  ///< each has a part of every sequence
+  Count adapter_rank = 0;   ///< of LoRA, on every matrix of the layers
+};
+
 /// The choices that turn a Model into Programs.
 struct Plan {
   Numerics numerics;
@@ -70,6 +78,10 @@ struct Plan {
   bool expands_latents = false;  ///< latent attention caches whole keys and values
   Streamed streamed;
   std::optional<HostLayers> on_host;
+  std::optional<ForTraining> training;
 };
+
+/// Eager PyTorch runs some operators as several, and autograd saves what passes between those.
+inline bool trains_eagerly(const Plan& plan) { return plan.training && plan.fusion == Fusion::none; }
 
 }  // namespace tierline

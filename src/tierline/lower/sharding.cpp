@@ -166,6 +166,10 @@ bool is_splittable(const Model& model, const Parallelism& parallel) {
   return !obstacle_in(model, parallel) && parallel.pipeline <= layer_count(model);
 }
 
+std::string obstacle_to(const Model& model, const Parallelism& parallel) {
+  return obstacle_in(model, parallel).value_or(Obstacle{}).cause;
+}
+
 std::vector<Count> tensor_parallel_degrees(const Model& model, Parallelism parallel) {
   return working_values(model, std::move(parallel), &Parallelism::tensor);
 }

@@ -14,6 +14,9 @@ Count routed_experts(const Model& model);
 
 bool is_splittable(const Model& model, const Parallelism& parallel);
 
+/// Why the layers cannot be split so, or nothing.
+std::string obstacle_to(const Model& model, const Parallelism& parallel);
+
 /// The tensor-parallel degrees, from 1 to 256, that split `model` with the other degrees as in `parallel`.
 std::vector<Count> tensor_parallel_degrees(const Model& model, Parallelism parallel = {});
 

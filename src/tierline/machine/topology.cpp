@@ -15,12 +15,13 @@ Count domain_of(const Machine& machine) { return value_of(machine.topology.domai
 
 }  // namespace
 
-RankLayout lay_out_ranks(const Machine& machine, Count ranks) {
+RankLayout lay_out_ranks(const Machine& machine, Count ranks, Count stride) {
   const Topology& topology = machine.topology;
-  const Count in_host = largest_divisor(ranks, topology.devices_per_host);
-  const Count on_link = largest_divisor(topology.link_spans_hosts ? ranks : in_host, domain_of(machine));
-  const Count groups =
-      largest_divisor(ranks / on_link, std::max<Count>(topology.devices_per_host / on_link, 1));
+  const auto among = [&](Count devices) { return std::max<Count>(devices / stride, 1); };
+  const Count in_host = largest_divisor(ranks, among(topology.devices_per_host));
+  const Count on_link =
+      largest_divisor(topology.link_spans_hosts ? ranks : in_host, among(domain_of(machine)));
+  const Count groups = largest_divisor(ranks / on_link, among(topology.devices_per_host / on_link));
   return {.on_link = on_link, .groups_in_host = groups, .hosts = ranks / on_link / groups};
 }
 

@@ -10,7 +10,8 @@ struct RankLayout {
   Count groups_in_host = 1;  ///< such groups in a host, which talk over its PCIe
   Count hosts = 1;
 };
-RankLayout lay_out_ranks(const Machine& machine, Count ranks);
+/// `stride` leads from one of their devices to the next.
+RankLayout lay_out_ranks(const Machine& machine, Count ranks, Count stride = 1);
 
 constexpr Resource outermost_link(const RankLayout& layout) {
   if (layout.hosts > 1) return Resource::network;

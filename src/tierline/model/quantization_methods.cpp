@@ -172,17 +172,11 @@ QuantizationRule bitsandbytes_rule(const Config& settings) {
   }
   require_option(settings, "bnb_4bit_quant_type", {"nf4", "fp4"});
   const bool is_nf4 = lower_case(settings.find_text("bnb_4bit_quant_type").value_or("")) == "nf4";
-  // Blocks of 64 run on from row to row, so a scale is charged in eighths and no row is padded. The 16 fp32
-  // levels are saved with each matrix.
-  Format format{
-      .name = is_nf4 ? "nf4" : "fp4", .block_elements = 8, .block_bits = 32 + 4, .tensor_bytes = 64};
-  if (settings.flag("bnb_4bit_use_double_quant")) {
-    // Scales shrink to 8 bits, with 256 levels of their own and an fp32 for every 256: a byte in 64 x 64.
-    format.block_bits = 32 + 1;
-    format.tensor_bytes += 1024;
-    format.tile_side = 64;
-    format.tile_bytes = 1;
-  }
+  // Without double quantization each block of 64 has an fp32 scale, and there is only the table of 16 levels.
+  Format format = settings.flag("bnb_4bit_use_double_quant")
+                      ? formats::nf4
+                      : Format{.block_elements = 8, .block_bits = 32 + 4, .tensor_bytes = 64};
+  format.name = is_nf4 ? "nf4" : "fp4";
   return {{format}, 4};
 }
 

@@ -23,13 +23,24 @@ TensorId add_result_like(ProgramBuilder& builder, std::string name, TensorId lik
 }
 
 TensorId add_streaming(ProgramBuilder& builder, std::string name, const std::vector<TensorId>& inputs,
-                       Count flops_per_element) {
+                       Count flops_per_element, Derivative derivative) {
   const TensorId result = add_result_like(builder, name, inputs.front());
-  Operator op{.name = std::move(name), .operation = Streaming{flops_per_element}};
+  Operator op{.name = std::move(name), .operation = Streaming{flops_per_element, derivative}};
   for (const TensorId input : inputs) op.operands.push_back(read_of(builder, input));
   op.operands.push_back(write_of(builder, result));
   builder.add(std::move(op));
   return result;
+}
+
+TensorId add_conversion(ProgramBuilder& builder, std::string name, TensorId input, const Format& format) {
+  const TensorId result =
+      add_streaming(builder, std::move(name), {input}, vector_flops::convert, Derivative::identity);
+  builder[result].format = format;
+  return result;
+}
+
+TensorId add_sum(ProgramBuilder& builder, std::string name, TensorId first, TensorId second) {
+  return add_streaming(builder, std::move(name), {first, second}, vector_flops::add, Derivative::identity);
 }
 
 TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
@@ -82,7 +93,12 @@ TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, A
                          .role = Role::scores});
   add_stage("attention_scores", Attention::Stage::scores, {queries, keys, write_of(builder, scores)});
   builder.start_kernel();
-  const TensorId weights = add_streaming(builder, "attention_softmax", {scores}, vector_flops::softmax);
+  TensorId weights =
+      add_streaming(builder, "attention_softmax", {scores}, vector_flops::softmax, Derivative::from_result);
+  if (const Format narrow = builder[scores].format; inputs.has_fp32_softmax && narrow != formats::fp32) {
+    builder[weights].format = formats::fp32;
+    weights = add_conversion(builder, "attention_weights", weights, narrow);
+  }
   add_stage("attention_values", Attention::Stage::values,
             {read_of(builder, weights, Side::left), values, result});
   return result.tensor;

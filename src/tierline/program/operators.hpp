@@ -15,6 +15,7 @@ namespace vector_flops {
 inline constexpr Count add = 1;
 inline constexpr Count convert = 1;
 inline constexpr Count compare = 1;
+inline constexpr Count multiply = 1;
 inline constexpr Count weighted_sum = 2;
 inline constexpr Count activation = 4;
 inline constexpr Count partial_rope = 1;      ///< over a head of which about a third rotates
@@ -22,6 +23,7 @@ inline constexpr Count rope = 3;              ///< two products and a sum
 inline constexpr Count rms_norm = 4;          ///< square, sum, scale, weight
 inline constexpr Count softmax = 5;           ///< maximum, subtract, exponential, sum, scale
 inline constexpr Count gated_activation = 5;  ///< SiLU in four, and the product
+inline constexpr Count update = 12;           ///< of a weight: two moments, their quotient, decay and step
 }  // namespace vector_flops
 
 enum class AttentionKernel : std::uint8_t { flash, naive };
@@ -35,7 +37,12 @@ Operand write_of(ProgramBuilder& builder, TensorId tensor);
 
 /// A Streaming operator whose result has the shape of its first input.
 TensorId add_streaming(ProgramBuilder& builder, std::string name, const std::vector<TensorId>& inputs,
-                       Count flops_per_element);
+                       Count flops_per_element, Derivative derivative = Derivative::from_inputs);
+
+/// The same numbers in another format.
+TensorId add_conversion(ProgramBuilder& builder, std::string name, TensorId input, const Format& format);
+
+TensorId add_sum(ProgramBuilder& builder, std::string name, TensorId first, TensorId second);
 
 struct MatmulInputs {
   TensorId left = 0;
@@ -51,6 +58,7 @@ struct AttentionInputs {
   TensorId keys = 0;
   std::optional<TensorId> values;  ///< if empty, they are part of the keys
   std::vector<TensorId> others;
+  bool has_fp32_softmax = false;  ///< naive attention stores it, and then converts it
 };
 /// Starts a kernel, or for naive attention three.
 TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, Attention attention,

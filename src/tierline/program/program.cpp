@@ -25,7 +25,7 @@ Program joined(Program first, const Program& second, const std::string& prefix) 
   const auto tensors = static_cast<TensorId>(first.tensors.size());
   const auto operators = static_cast<OperatorId>(first.operators.size());
   const auto blocks = static_cast<std::uint32_t>(first.blocks.size());
-  const std::uint32_t kernels = first.operators.back().kernel;
+  const std::uint32_t kernels = first.operators.empty() ? 0 : first.operators.back().kernel;
   for (Tensor tensor : second.tensors) {
     tensor.name = prefix + tensor.name;
     tensor.block += blocks;

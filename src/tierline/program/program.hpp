@@ -29,11 +29,15 @@ enum class Role : std::uint8_t {
   activations,
   scores,
   logits,
-  token_ids
+  token_ids,
+  adapters,   ///< weights that are trained beside frozen ones
+  saved,      ///< activations that are kept for the backward pass
+  gradients,  ///< of weights
+  optimizer,  ///< master weights and moments
 };
 constexpr auto names_of(Role /*tag*/) {
   return make_names("weights", "experts", "kv_cache", "index_cache", "state", "activations", "scores",
-                    "logits", "token_ids");
+                    "logits", "token_ids", "adapters", "saved", "gradients", "optimizer");
 }
 
 enum class Lifetime : std::uint8_t {
@@ -100,9 +104,14 @@ inline constexpr Schedule transpose_schedule{.block = {32, 32}};
 
 /// left (m x k) times the transpose of right (n x k), plus a bias if there is a third input.
 struct Matmul {
+  /// The two products of the backward pass have the gradient of the result on the left. On the right, one has
+  /// the weight and the other the input.
+  enum class Form : std::uint8_t { forward, input_gradient, weight_gradient };
+
   Precision precision = Precision::bf16;
   bool converts_left = false;  ///< each element is converted before the matrix unit can take it
   bool converts_right = false;
+  Form form = Form::forward;
 };
 
 enum class Mask : std::uint8_t { causal, none };
@@ -132,6 +141,7 @@ struct Attention {
   Precision precision = Precision::bf16;
   bool converts_cache = false;
   Stage stage = Stage::flash;
+  bool is_backward = false;  ///< it makes the gradients of its stage's inputs
 };
 
 constexpr bool is_naive(const Attention& attention) { return attention.stage >= Attention::Stage::scores; }
@@ -142,20 +152,39 @@ struct Recurrence {
   std::optional<Precision> precision;  ///< set if the matrix units can do the work
 };
 
+/// What the gradients of a Streaming operator's inputs are made from, beside that of its result.
+enum class Derivative : std::uint8_t {
+  from_inputs,
+  from_result,  ///< as for a softmax
+  from_others,  ///< the other factors of a product
+  linear,       ///< nothing
+  identity,     ///< nothing, and an input like the result has the very same gradient: a sum, a copy
+};
+
 /// Passes over each operand once: element-wise work, a norm, a softmax, a gather, a copy.
 struct Streaming {
   Count flops_per_element = 0;  ///< of its first operand
+  Derivative derivative = Derivative::from_inputs;
 };
 
 struct Transpose {};
 
-/// Over `ranks` neighbouring devices. Its larger operand is the whole buffer.
+/// The kind of parallelism that a transfer serves.
+enum class Degree : std::uint8_t { tensor, context, expert, data, pipeline };
+constexpr auto names_of(Degree /*tag*/) {
+  return make_names("tensor", "context", "expert", "data", "pipeline");
+}
+
+/// Over `ranks` devices. Its larger operand is the whole buffer.
 struct Collective {
   enum class Kind : std::uint8_t { all_reduce, all_gather, reduce_scatter, all_to_all };
 
   Kind kind = Kind::all_reduce;
   Count ranks = 1;
   std::optional<ExpertBank> routed;  ///< if set, a token's row goes only where one of its experts is
+  Degree degree = Degree::tensor;
+  Count stride = 1;    ///< from one of its devices to the next
+  bool stalls = true;  ///< otherwise kernels run meanwhile
 };
 constexpr auto names_of(Collective::Kind /*tag*/) {
   return make_names("all-reduce", "all-gather", "reduce-scatter", "all-to-all");

@@ -44,6 +44,7 @@ Bytes host_bytes(const Program& program, const Step& step) {
 
 // A kernel needs its inputs and results at once, so lifetimes run over whole kernels. Nothing is in place.
 Bytes peak_activation_bytes(const Program& program, const Step& step) {
+  if (program.operators.empty()) return {};
   const std::size_t last_kernel = program.operators.back().kernel;
   std::vector<Bytes> change(last_kernel + 2);
   for (const Tensor& tensor : program.tensors) {

@@ -86,6 +86,31 @@ constexpr auto cpu_levels = std::to_array<Level>({
     {kind, all, each, 1.5},
 });
 
+/// Engines that train call the same libraries for their products and collectives.
+constexpr auto training_levels = std::to_array<Level>({
+    {kind, group, all, 1},
+    {kind, group, each, 0.7},
+    {kind, each, all, 0.7},
+    {architecture, each, all, 0.7},
+    {architecture, each, each, 0.5},
+    {product, each, all, 0.3},
+});
+
+bool trains(const Platform& platform) {
+  return platform.engine && purpose_of(platform.engine->kind) == Purpose::training;
+}
+
+/// Runs of training are few, and all have large kernels: they say nothing of the finer terms.
+bool is_told_by_training(Constant constant, Part part) {
+  using enum Constant;
+  if (is_step(part)) return constant == latency_us || constant == rank_us || constant == dispatch_us;
+  if (part >= Part::link)
+    return constant == bandwidth || constant == exposed || constant == rank_growth || constant == rank_loss;
+  return constant == slowdown ||
+         (part != Part::streaming &&
+          (constant == output_passes || constant == vector_work || constant == input_passes));
+}
+
 /// Shares of a peak are known far better beforehand than latencies are.
 double spread_of(Constant constant) {
   switch (constant) {
@@ -102,6 +127,7 @@ double spread_of(Constant constant) {
 
 std::span<const Level> levels_for(const Platform& platform, Part part) {
   if (is_cpu(platform)) return cpu_levels;
+  if (trains(platform)) return training_levels;
   if (platform.whole_model) return model_levels;
   return part >= Part::link ? std::span<const Level>(collective_levels) : kernel_levels;
 }
@@ -161,7 +187,7 @@ std::vector<Knob> knobs_for(const Sample& sample, const Calibration& base) {
       for (const Constant constant : every<Constant>) {
         // How PCIe copes with many ranks is a trait of the host that was measured.
         const bool is_the_hosts = kernels.part == Part::pcie && constant == Constant::rank_loss;
-        if (constants[constant] == 0 ||
+        if (constants[constant] == 0 || (trains(platform) && !is_told_by_training(constant, kernels.part)) ||
             (is_the_hosts && level.device < (platform.whole_model ? product : own)))
           continue;
         double& spread = spreads[{scope, constant}];

@@ -14,7 +14,8 @@ namespace {
 std::vector<Measurement> read_measurements(const std::filesystem::path& data) {
   std::vector<Measurement> all = read_operator_rows(data / "operators");
   for (auto rows : {read_model_rows(data / "measurements/inference.csv", data / "models"),
-                    read_model_rows("bench/cpu-runs/fitted.csv", "bench/cpu-runs")})
+                    read_model_rows("bench/cpu-runs/fitted.csv", "bench/cpu-runs"),
+                    read_training_rows(data / "measurements/training.csv", data / "models")})
     std::ranges::move(rows, std::back_inserter(all));
   return all;
 }

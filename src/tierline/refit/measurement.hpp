@@ -19,6 +19,9 @@ struct Measurement : Observation {
   std::string label;
 };
 
+/// A source's rows share their errors, so a large one does not count in proportion.
+void weigh_by_source(std::vector<Measurement>& all);
+
 /// From gemm.csv and its like. A row from a harness other than the engines' own has that harness for the
 /// device's own name, so that what it adds can be fitted and then left out.
 std::vector<Measurement> read_operator_rows(const std::filesystem::path& folder);
@@ -26,6 +29,10 @@ std::vector<Measurement> read_operator_rows(const std::filesystem::path& folder)
 /// A table in the form that `calibrate` reads, which may also have servers under load.
 std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
                                          const std::filesystem::path& models);
+
+/// Of training runs, those that state every setting.
+std::vector<Measurement> read_training_rows(const std::filesystem::path& table,
+                                            const std::filesystem::path& models);
 
 /// Its rows of servers under load. Each has a job once it has been relisted.
 std::vector<Measurement> read_served_rows(const CsvTable& table, const std::filesystem::path& models);

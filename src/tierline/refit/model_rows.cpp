@@ -17,7 +17,8 @@ std::string heading_of(const MeasuredRun& run) {
   return fmt::format("llama.cpp {}{}", name_of(run.phase), is_cpu(run.deployment.machine) ? " on a CPU" : "");
 }
 
-/// A source's rows share their errors, so a large one does not count in proportion.
+}  // namespace
+
 void weigh_by_source(std::vector<Measurement>& all) {
   constexpr double weight_among_hundred = 0.6;
   std::map<std::string, double> rows;
@@ -25,8 +26,6 @@ void weigh_by_source(std::vector<Measurement>& all) {
   for (Measurement& each : all)
     each.weight *= weight_among_hundred * std::pow(100 / rows[each.family + each.source], 0.6);
 }
-
-}  // namespace
 
 std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
                                          const std::filesystem::path& models) {

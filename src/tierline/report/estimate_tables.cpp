@@ -14,7 +14,7 @@ constexpr EnumMap<Part, const char*> part_words{
     {"matrix products", "routed experts", "attention over prompts", "attention over the cache",
      "norms, activations and copies", "recurrent layers", "transfers over the link", "transfers over PCIe",
      "transfers over the network", "offload to the host", "the host, around prompts",
-     "the host, between tokens"}};
+     "the host, between tokens", "the host, and waiting for other ranks"}};
 
 std::string under(const std::string& path, std::string_view key) {
   return fmt::format("{}{}{}", path, path.empty() ? "" : ".", key);

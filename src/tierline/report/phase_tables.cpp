@@ -22,6 +22,9 @@ std::string role_in_words(const std::string& role) {
   if (role == "experts") return "routed experts";
   if (role == "index_cache") return "the indexer's cache";
   if (role == "state") return "recurrent state";
+  if (role == "saved") return "saved activations";
+  if (role == "gradients") return "weights' gradients";
+  if (role == "optimizer") return "optimizer state";
   if (role == "token_ids") return "token ids";
   return role == "scores" ? "attention scores" : role;
 }

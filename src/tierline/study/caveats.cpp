@@ -56,14 +56,18 @@ std::set<std::string> rates_used(const Totals& totals) {
 }
 
 /// Token ids and embedding rows never make the host matter.
-std::set<std::string> rates_that_matter(const Evaluation& evaluation) {
-  const Phase& request = evaluation.phases[PhaseKind::request];
-  std::set<std::string> used = rates_used(request.totals);
+std::set<std::string> rates_that_matter(const Totals& totals, const Floor& floor) {
+  std::set<std::string> used = rates_used(totals);
   for (const Resource resource : {Resource::host_link, Resource::host}) {
-    if (request.floor.by_resource[resource] / request.floor.time < negligible_time)
+    if (floor.by_resource[resource] / floor.time < negligible_time)
       used.erase(fmt::format("{}.bandwidth", name_of(resource)));
   }
   return used;
+}
+
+std::set<std::string> rates_that_matter(const Evaluation& evaluation) {
+  const Phase& request = evaluation.phases[PhaseKind::request];
+  return rates_that_matter(request.totals, request.floor);
 }
 
 void note_figures(Caveats& caveats, const Machine& machine, const std::set<std::string>& used) {
@@ -126,19 +130,33 @@ void note_routing(Caveats& caveats, const Program& program, const Step& step) {
 
 }  // namespace
 
-Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context) {
+Caveats caveats_for(const Totals& totals, const Machine& machine) {
+  Caveats caveats;
+  note_floor(caveats, totals, machine, Overlap::full);
+  std::set<std::string> used = rates_that_matter(totals, floor_of(totals, machine, Overlap::full));
+  used.insert("memory.capacity");
+  note_figures(caveats, machine, used);
+  return caveats;
+}
+
+Caveats caveats_for(const Model& model, Count context) {
   Caveats caveats{.warnings = model.warnings};
   if (model.max_context && context > *model.max_context) {
     caveats.warnings.push_back(fmt::format("{} tokens is more than the {} that {} was made for.",
                                            display(context), display(*model.max_context), model.name));
   }
-  if (!storage.is_checkpoints && (model.stored_as || model.unread_quantization)) {
-    caveats.assumptions.push_back(
-        fmt::format("--weights {} replaces the checkpoint's own quantization.", storage.weights.name));
-  }
   if (!model.defaults.empty()) {
     caveats.assumptions.push_back(fmt::format("Where the config is silent, the usual values apply: {}.",
                                               list_of(model.defaults, "and")));
+  }
+  return caveats;
+}
+
+Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context) {
+  Caveats caveats = caveats_for(model, context);
+  if (!storage.is_checkpoints && (model.stored_as || model.unread_quantization)) {
+    caveats.assumptions.push_back(
+        fmt::format("--weights {} replaces the checkpoint's own quantization.", storage.weights.name));
   }
   if (!model.dtype && !model.stored_as && storage.is_checkpoints) {
     caveats.assumptions.emplace_back(

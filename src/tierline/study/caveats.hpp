@@ -25,7 +25,12 @@ Caveats standing_caveats(const Deployment& deployment, const Evaluation& evaluat
 Caveats caveats_for(const SingleOperator& op, const Numerics& numerics, const Totals& totals,
                     const Machine& machine, Overlap overlap);
 
-/// Those that concern the model alone. `context` is the longest sequence asked about.
+/// What a floor for `totals` rests on and leaves out, and the doubtful figures of the device among that.
+Caveats caveats_for(const Totals& totals, const Machine& machine);
+
+/// Those that concern the model alone, and then its weights too. `context` is the longest sequence asked
+/// about.
+Caveats caveats_for(const Model& model, Count context);
 Caveats caveats_for(const Model& model, const Storage& storage, const Program& program, Count context);
 
 /// For an evaluation of `machine` at its achieved rates.

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tierline/program/program.hpp"
+
+namespace tierline {
+
+/// Which results of a forward pass may be kept for the backward pass. It makes the others again.
+enum class Keeping : std::uint8_t {
+  all,
+  all_but_scores,
+  costly,  ///< those of every other product, of flash attention, and of sums over ranks
+  inputs,  ///< none; the pass is run again as far as it is needed
+  inputs_and_reruns_all,
+};
+constexpr auto names_of(Keeping /*tag*/) {
+  return make_names("all", "all-but-scores", "costly", "inputs", "inputs-and-reruns-all");
+}
+
+/// For each tensor of `forward`. What was gathered from other ranks is never kept, since its parts are
+/// smaller.
+std::vector<bool> may_be_kept(const Program& forward, Keeping keeping);
+
+}  // namespace tierline

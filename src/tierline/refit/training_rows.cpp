@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+
+#include "tierline/cli/training_flags.hpp"
+#include "tierline/core/parse.hpp"
+#include "tierline/refit/measurement.hpp"
+#include "tierline/study/calibrate.hpp"
+#include "tierline/train/layout_rules.hpp"
+
+namespace tierline::refit {
+namespace {
+
+cli::StatedTraining run_of(const CsvTable& table, const CsvRow& row, const std::filesystem::path& models) {
+  const auto cell = [&](std::string_view column) { return cell_of(table, row, column); };
+  cli::Arguments arguments;
+  for (std::string column : {"device", "precision", "tp", "pp", "dp", "cp", "recompute", "micro_batch",
+                             "global_batch", "attention", "virtual_stages"}) {
+    const std::string value = cell(column);
+    std::ranges::replace(column, '_', '-');
+    arguments.set("--" + column, {value});
+  }
+  arguments.set("MODEL", {(models / cell("config")).string()});
+  arguments.set("--zero", {cell("zero_stage")});
+  arguments.set("--seq", {cell("seq_len")});
+  arguments.set("--engine", {cell("framework") == "megatron-lm" ? "megatron" : "fsdp"});
+  if (cell("sequence_parallel") == "1") arguments.set("--sequence-parallel", {});
+  return cli::read_training(arguments);
+}
+
+}  // namespace
+
+std::vector<Measurement> read_training_rows(const std::filesystem::path& table,
+                                            const std::filesystem::path& models) {
+  const CsvTable rows = parse_csv(read_document(table));
+  std::vector<Measurement> all;
+  for (const CsvRow& row : rows.rows) {
+    const auto cell = [&](std::string_view column) { return cell_of(rows, row, column); };
+    if (cell("scored") != "1") continue;
+    const cli::StatedTraining run = run_of(rows, row, models);
+    const Training& training = run.training;
+    const TrainingLayout layout = plainest_layout(run.wishes);
+    require_possible(training, layout);
+    const double value = parse_positive(cell("value"));
+    const double tokens =
+        static_cast<double>(step_tokens(training)) / static_cast<double>(device_count(layout));
+    StepPlanner planner(training);
+    all.push_back({{.job = job_of(planner.plan(layout)),
+                    .measured = {cell("metric") == "step_s" ? value : tokens / value},
+                    .source = cell("source")},
+                   "training",
+                   "Training, " + training.engine.title,
+                   cell("source"),
+                   shape_of(training.model),
+                   cell("precision"),
+                   fmt::format("{} {} {} {} --seq {} --global-batch {} {}", cell("source"),
+                               training.machine.id, training.model.name, cell("precision"), training.sequence,
+                               training.global_batch, flags_between({}, layout))});
+    all.back().job.platform.device[Kinship::own].clear();
+  }
+  weigh_by_source(all);
+  return all;
+}
+
+}  // namespace tierline::refit

@@ -1,0 +1,106 @@
+#include "tierline/train/training_caveats.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "tierline/core/display.hpp"
+#include "tierline/lower/sharding.hpp"
+
+namespace tierline {
+namespace {
+
+/// Peaks were predicted to about this share.
+constexpr double tight_share = 0.9;
+
+void note_state(Caveats& caveats, const Training& training, const TrainingLayout& layout) {
+  const StateFormats formats = state_plan_of(training, layout).formats;
+  const auto bytes = [](const Format& format) { return bits_per_element(format) / 8; };
+  const double optimizer = (formats.master ? bytes(*formats.master) : 0) +
+                           (bytes(formats.moments.front()) * static_cast<double>(formats.moments.size()));
+  caveats.assumptions.push_back(fmt::format(
+      "Before sharding, each trained weight takes {:g} bytes, its gradient {:g}, and {}{} {:.3g}. All are "
+      "there through the whole step.",
+      bytes(formats.weights), bytes(formats.gradients), formats.master ? "its master copy and " : "",
+      training.optimizer == Optimizer::sgd ? "its momentum" : "its two moments", optimizer));
+  const Model& model = training.model;
+  if (training.lora_rank > 0) {
+    caveats.assumptions.emplace_back(
+        "Every matrix of the layers has an adapter, those of experts too; queries, keys and values have one "
+        "each.");
+  } else if (model.stored_as || model.unread_quantization) {
+    caveats.warnings.push_back(fmt::format(
+        "The checkpoint is quantized, but all its weights are trained in {}; --lora-rank keeps them frozen.",
+        name_of(training.precision)));
+  }
+  if (layout.zero >= 2 && layout.pipeline > 1) {
+    caveats.warnings.push_back(
+        fmt::format("A pipeline holds its stage's whole {}gradients through the step, so --zero {} takes "
+                    "more room than --zero 1.",
+                    layout.zero == 3 ? "weights and " : "", layout.zero));
+  }
+}
+
+void note_activations(Caveats& caveats, const Training& training, const TrainingLayout& layout) {
+  constexpr EnumMap<Keeping, const char*> rules{
+      {"", "Selective recomputation makes the attention scores again, as Megatron does.",
+       "Selective recomputation keeps the results of attention and of every other product, as torchtitan "
+       "does.",
+       "Full recomputation keeps each layer's input, and runs the layer again as far as the backward pass "
+       "needs it.",
+       "Full recomputation keeps each layer's input, and runs the whole layer again."}};
+  const Keeping keeping = keeping_of(training, layout.recompute);
+  if (keeping != Keeping::all) caveats.assumptions.emplace_back(rules[keeping]);
+  if (keeping == Keeping::all_but_scores && training.attention == AttentionKernel::flash)
+    caveats.warnings.emplace_back(
+        "Flash attention stores no scores, so under Megatron --recompute selective changes nothing.");
+  if (training.fusion == Fusion::full)
+    caveats.assumptions.emplace_back(
+        "Norms, activations and the loss are fused, as under torch.compile. Eager PyTorch saves more: see "
+        "--fusion none.");
+  if (const auto sentence = describe(numerics_of(training).matrices, "the weights", training.machine))
+    caveats.assumptions.push_back(*sentence);
+}
+
+void note_layout(Caveats& caveats, const Training& training, const Assessment& assessment) {
+  const TrainingLayout& layout = assessment.trial.layout;
+  if (device_count(layout) > 1) {
+    caveats.assumptions.push_back(fmt::format(
+        "Bytes and FLOPs are for one device{}. Ranks fill hosts of {} by tensor, then context, data and "
+        "pipeline. What replicas exchange runs beside the kernels.",
+        layout.pipeline > 1 ? fmt::format(" of the busiest stage ({})", assessment.busiest + 1) : "",
+        training.machine.topology.devices_per_host));
+  }
+  if (routed_experts(training.model) > 0) {
+    caveats.assumptions.push_back(
+        fmt::format("Tokens are routed as --routing {} has it, none is dropped, and each goes once to a host "
+                    "that has its experts. A router that favours some experts needs more time and memory.",
+                    name_of(training.routing)));
+  }
+  const TrainingMemory& memory = assessment.memory;
+  if (fits(memory) && peak_of(memory) / usable(memory) > tight_share)
+    caveats.warnings.emplace_back(
+        "Under a tenth of the memory is spare, and real peaks differ from this one by more than that; see "
+        "--headroom.");
+  if (memory.on_host.value > 0 && !memory.host_total)
+    caveats.left_out.emplace_back("Whether the host has the room: see --host-memory.");
+}
+
+}  // namespace
+
+Caveats caveats_for(const Training& training, const Assessment& assessment) {
+  const TrainingLayout& layout = assessment.trial.layout;
+  Caveats caveats = caveats_for(training.model, training.sequence);
+  add_new(caveats, caveats_for(assessment.step.phase.totals, training.machine));
+  note_state(caveats, training, layout);
+  note_activations(caveats, training, layout);
+  note_layout(caveats, training, assessment);
+  if (training.model.vision_parameters > 0 || training.model.prediction)
+    caveats.warnings.push_back(fmt::format("Only the text decoder is trained and counted, not its {}.",
+                                           training.model.prediction ? "prediction layers" : "vision tower"));
+  caveats.left_out.emplace_back(
+      "Dropout, auxiliary losses, padding, loading data, evaluation, saving checkpoints and restarts.");
+  return caveats;
+}
+
+}  // namespace tierline
