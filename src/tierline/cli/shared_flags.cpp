@@ -12,13 +12,6 @@
 namespace tierline::cli {
 namespace {
 
-std::vector<Count> parse_layer_counts(std::string_view text) {
-  std::vector<Count> counts;
-  for (const std::string_view count : split(text, ','))
-    counts.push_back(parse_count(count, 1, limits::layers));
-  return counts;
-}
-
 void read_topology(const Arguments& arguments, Machine& machine) {
   const std::size_t choice = within("--topology", [&] {
     return require_name(arguments.text("--topology"), make_names("switch", "mesh", "ring", "pcie"),
@@ -103,8 +96,14 @@ Parameter tp_flag() { return {"--tp", "N", "Devices that each layer is split ove
 
 Count read_tp(const Arguments& arguments) { return arguments.count("--tp", limits::devices).value_or(1); }
 
-std::vector<Count> read_stage_layers(const Arguments& arguments) {
-  return arguments.parsed("--stage-layers", parse_layer_counts).value_or(std::vector<Count>());
+std::vector<Count> read_stage_layers(const Arguments& arguments, Count least) {
+  const auto parse = [&](std::string_view text) {
+    std::vector<Count> counts;
+    for (const std::string_view count : split(text, ','))
+      counts.push_back(parse_count(count, least, limits::layers));
+    return counts;
+  };
+  return arguments.parsed("--stage-layers", parse).value_or(std::vector<Count>());
 }
 
 Parameter attention_flag() {

@@ -29,7 +29,7 @@ Parameter tp_flag();
 Count read_tp(const Arguments& arguments);
 
 /// Empty without --stage-layers.
-std::vector<Count> read_stage_layers(const Arguments& arguments);
+std::vector<Count> read_stage_layers(const Arguments& arguments, Count least = 1);
 
 Parameter attention_flag();
 AttentionKernel read_attention(const Arguments& arguments);

@@ -20,7 +20,7 @@ LayoutWishes read_wishes(const Arguments& arguments) {
           .pipeline = degree("--pp"),
           .expert = degree("--ep"),
           .virtual_stages = arguments.count("--virtual-stages", limits::layers),
-          .stage_layers = read_stage_layers(arguments),
+          .stage_layers = read_stage_layers(arguments, 0),
           .micro_batch = arguments.count("--micro-batch", limits::sequences),
           .zero = arguments.count("--zero", 3, 0),
           .recompute = arguments.choice<Recompute>("--recompute"),
@@ -41,12 +41,13 @@ std::vector<Parameter> training_parameters() {
       {"--seq", "N", "Tokens in a sequence (default: 4096, or the model's longest)"},
       {"--global-batch", "N", "Sequences in a step (default: a micro-batch for each stage and replica)"},
       {"--micro-batch", "N", "Sequences that a replica passes at a time (default: 1)"},
-      {"--engine", "NAME", "fsdp or megatron (default: fsdp)"}};
+      {"--engine", "NAME", "torchtitan, fsdp or megatron (default: torchtitan)"}};
   add_group(
       all, "Layout",
       {{"--devices", "N", "Find the fastest layout of so many; flags that you give stay fixed"},
        {"--dp", "N", "Replicas that share the batch (default: 1)"},
-       {"--zero", "0|1|2|3", "They shard optimizer, gradients, weights (default: 0; --engine fsdp 3)"},
+       {"--zero", "0|1|2|3",
+        "They shard optimizer, gradients, weights (default: 0; 3 if an FSDP engine is named)"},
        tp_flag(),
        {"--sequence-parallel", "", "They also split the norms and the stream", Parameter::Arity::no_value},
        {"--tp-overlap", "on|off", "Their collectives run beside the kernels (default: off)"},
@@ -67,6 +68,7 @@ std::vector<Parameter> training_parameters() {
              {"--loss-chunks", "N", "Make the logits of so many parts in turn (default: 1)"},
              attention_flag(),
              {"--fusion", "full|none", "With none, as in eager PyTorch (default: full)"},
+             {"--loss-fusion", "full|none", "The same, for the loss alone (default: as --fusion)"},
              routing_flag(),
              {"--offload", "WHAT", "To the host: none, optimizer, or parameters too (default: none)"}});
   add_group(all, "Memory", host_flags());
@@ -81,7 +83,7 @@ StatedTraining read_training(const Arguments& arguments) {
   Training& training = stated.training = {
       .model = load_model(arguments.text("MODEL")),
       .machine = read_machine(arguments, arguments.text("--device")),
-      .engine = arguments.parsed("--engine", trainer).value_or(trainer(name_of(EngineKind::fsdp))),
+      .engine = arguments.parsed("--engine", trainer).value_or(trainer(name_of(EngineKind::torchtitan))),
       .precision = arguments.choice<TrainingPrecision>("--precision").value_or(TrainingPrecision::bf16),
       .fp32_gradients = arguments.parsed("--gradients", parse_gradients).value_or(false),
       .optimizer = arguments.choice<Optimizer>("--optimizer").value_or(Optimizer::adamw),
@@ -91,6 +93,7 @@ StatedTraining read_training(const Arguments& arguments) {
       .offload = arguments.choice<Offload>("--offload").value_or(Offload::none),
       .attention = read_attention(arguments),
       .fusion = read_fusion(arguments),
+      .loss_fusion = arguments.choice<Fusion>("--loss-fusion").value_or(read_fusion(arguments)),
       .tp_overlap = arguments.is_on("--tp-overlap").value_or(false),
       .routing = read_routing(arguments),
       .headroom = read_headroom(arguments)};
@@ -98,7 +101,7 @@ StatedTraining read_training(const Arguments& arguments) {
             "--offload: " + training.machine.name + " shares one memory with its host", "leave it out");
 
   const bool shards_all = training.offload == Offload::parameters ||
-                          (arguments.has("--engine") && training.engine.kind == EngineKind::fsdp);
+                          (arguments.has("--engine") && training.engine.kind != EngineKind::megatron);
   if (shards_all && !stated.devices) stated.wishes.zero = stated.wishes.zero.value_or(3);
   const TrainingLayout layout = plainest_layout(stated.wishes);
   training.sequence = arguments.count("--seq", limits::tokens)

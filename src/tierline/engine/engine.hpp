@@ -14,11 +14,12 @@ enum class EngineKind : std::uint8_t {
   transformers,
   torch_compile,
   fsdp,
+  torchtitan,
   megatron
 };
 constexpr auto names_of(EngineKind /*tag*/) {
   return make_names("vllm", "sglang", "tensorrt-llm", "llama.cpp", "transformers", "torch-compile", "fsdp",
-                    "megatron");
+                    "torchtitan", "megatron");
 }
 
 enum class Purpose : std::uint8_t { inference, training };

@@ -70,6 +70,7 @@ LaunchCommand write_launch(const Launch& launch) {
     case EngineKind::transformers:
     case EngineKind::torch_compile:
     case EngineKind::fsdp:
+    case EngineKind::torchtitan:
     case EngineKind::megatron: break;
   }
   return {};

@@ -138,8 +138,9 @@ void read_release(const TomlField& field, EngineProfile& profile) {
   table.read("graphs", profile.graphs);
   table.read("allocator", profile.allocator);
   table.read("allocator_share", profile.allocator_share);
-  table.read("selective_keeps", profile.selective_keeps);
-  table.read("full_keeps", profile.full_keeps);
+  table.read("keeps", profile.keeps);
+  table.read("timed_on", profile.timed_on);
+  table.read("measured", profile.measured);
   table.read("margin", profile.margin);
   table.read("sampler_bytes", profile.sampler_bytes);
   table.refuse_unread_keys();

@@ -70,6 +70,25 @@ struct Scheduling {
   double reserved_output = 0;   ///< the share of its output for which a request must find room to be admitted
 };
 
+/// What changes how an engine trains so much that runs without it say little.
+enum class Technique : std::uint8_t {
+  flash_attention,
+  naive_attention,
+  sharding,
+  tensor_parallelism,
+  tp_overlap,
+  context_parallelism,
+  expert_parallelism,
+  pipelines,
+  adapters,
+  eager_kernels
+};
+constexpr auto names_of(Technique /*tag*/) {
+  return make_names("flash attention", "naive attention", "ZeRO", "tensor parallelism",
+                    "overlapped tensor parallelism", "context parallelism", "expert parallelism", "pipelines",
+                    "adapters", "eager kernels");
+}
+
 /// How one release of an engine, and those up to the next profile, use a device's memory.
 struct EngineProfile {
   EngineKind kind = EngineKind::vllm;
@@ -92,8 +111,9 @@ struct EngineProfile {
   Paging paging;
   EngineLimits limits;
   Scheduling scheduling;
-  Keeping selective_keeps = Keeping::all;  ///< in training, under each kind of recomputation
-  Keeping full_keeps = Keeping::inputs;
+  std::vector<Keeping> keeps;       ///< in training: with no, selective and full recomputation
+  std::string timed_on;             ///< a sentence on the runs behind its estimates
+  std::vector<Technique> measured;  ///< those that they used
 
   Bytes context;  ///< the driver's, there before the engine looks
   Bytes runtime;  ///< libraries, outside the allocator

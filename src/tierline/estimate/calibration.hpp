@@ -37,17 +37,19 @@ enum class Subject : std::uint8_t {
   served_tpot,
   served_duration,
   training,
+  torchtitan,  ///< whose runs differ far more among themselves
 };
 constexpr auto names_of(Subject /*tag*/) {
   return make_names("matmul", "quantized-matmul", "experts", "attention", "streaming", "collective",
                     "engine-prefill", "engine-decode", "eager", "llama.cpp-prefill", "llama.cpp-decode",
-                    "cpu-prefill", "cpu-decode", "served-ttft", "served-tpot", "served-duration", "training");
+                    "cpu-prefill", "cpu-decode", "served-ttft", "served-tpot", "served-duration", "training",
+                    "torchtitan");
 }
 
 /// Something in an estimate that no measurement covers.
-enum class Doubt : std::uint8_t { device, architecture, engine, format, work, host, speculation };
+enum class Doubt : std::uint8_t { device, architecture, engine, format, work, host, speculation, technique };
 constexpr auto names_of(Doubt /*tag*/) {
-  return make_names("device", "architecture", "engine", "format", "work", "host", "speculation");
+  return make_names("device", "architecture", "engine", "format", "work", "host", "speculation", "technique");
 }
 
 /// How far off the estimates of one subject were, on measurements that the fit had not seen.

@@ -30,8 +30,9 @@ Subject operator_subject(KernelClass kernels) {
 Subject subject_with(const Platform& platform, const Timed& work) {
   if (work.subject) return *work.subject;
   if (!platform.whole_model) return operator_subject(work.classes.front());
-  if (platform.engine && purpose_of(platform.engine->kind) == Purpose::training) return Subject::training;
   const auto is_run_by = [&](EngineKind kind) { return platform.engine && platform.engine->kind == kind; };
+  if (is_run_by(EngineKind::torchtitan)) return Subject::torchtitan;
+  if (trains(platform)) return Subject::training;
   const bool prefills = work.prompts > total_of(work.timing) / 2;
   if (is_cpu(platform)) return prefills ? Subject::cpu_prefill : Subject::cpu_decode;
   if (is_run_by(EngineKind::transformers)) return Subject::eager;

@@ -40,6 +40,10 @@ inline const std::string& measured_device(const Platform& platform) {
 
 inline bool is_cpu(const Platform& platform) { return platform.device[Kinship::kind] == "cpu"; }
 
+inline bool trains(const Platform& platform) {
+  return platform.engine && purpose_of(platform.engine->kind) == Purpose::training;
+}
+
 /// "server" for those that batch requests and bring their own collectives, "trainer" for those that train;
 /// any other has its own name.
 std::string_view group_of(EngineKind engine);

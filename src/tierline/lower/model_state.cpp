@@ -142,8 +142,12 @@ class StateLowering {
     const Tensor whole = part(bucket.trained, false);
     const Tensor reduced = part(share_of(bucket.trained, bucket, 1), is_on_host);
     hold(&ModelState::gradients, m_plan.zero >= 2 ? reduced : whole);
-    if (m_plan.zero >= 2 && (bucket.replicas.ranks > 1 || is_on_host))
-      m_state.whole_gradients += stored_size(whole, {});
+    if (m_plan.zero >= 2 && (bucket.replicas.ranks > 1 || is_on_host)) {
+      // Those that stay whole are sums over many micro-batches.
+      m_state.whole_gradients +=
+          stored_size(m_plan.pipeline_span ? m_plan.formats.master.value_or(whole.format) : whole.format, 1,
+                      bucket.trained);
+    }
     add_transfer(m_reduce, bucket,
                  m_plan.zero == 0 ? Collective::Kind::all_reduce : Collective::Kind::reduce_scatter, whole,
                  reduced);

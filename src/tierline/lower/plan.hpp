@@ -64,6 +64,7 @@ struct HostLayers {
 struct ForTraining {
   bool splits_sequence = false;  ///< between the branches, each tensor-parallel rank has a part of the stream
   bool hides_tensor_collectives = false;
+  Fusion loss = Fusion::full;
   Count context_ranks = 1;  ///< each has a part of every sequence
   Count adapter_rank = 0;   ///< of LoRA, on every matrix of the layers
 };

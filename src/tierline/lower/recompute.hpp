@@ -10,17 +10,17 @@ namespace tierline {
 /// Which results of a forward pass may be kept for the backward pass. It makes the others again.
 enum class Keeping : std::uint8_t {
   all,
+  all_but_gathered,  ///< the parts of a stream that tensor-parallel ranks gather; so from here on
   all_but_scores,
   costly,  ///< those of every other product, of flash attention, and of sums over ranks
   inputs,  ///< none; the pass is run again as far as it is needed
   inputs_and_reruns_all,
 };
 constexpr auto names_of(Keeping /*tag*/) {
-  return make_names("all", "all-but-scores", "costly", "inputs", "inputs-and-reruns-all");
+  return make_names("all", "all-but-gathered", "all-but-scores", "costly", "inputs", "inputs-and-reruns-all");
 }
 
-/// For each tensor of `forward`. What was gathered from other ranks is never kept, since its parts are
-/// smaller.
+/// For each tensor of `forward`. The keys and values of other context-parallel ranks are never kept.
 std::vector<bool> may_be_kept(const Program& forward, Keeping keeping);
 
 }  // namespace tierline

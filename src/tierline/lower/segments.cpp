@@ -46,13 +46,18 @@ std::vector<LayerGroup> like_layers(const Model& model, const Plan& plan, bool h
 
 std::vector<Segment> lower_segments(const Model& model, const Plan& plan, Keeping keeping) {
   using enum Segment::Kind;
-  const bool has_adapters = plan.training.value_or(ForTraining{}).adapter_rank > 0;
+  const ForTraining training = plan.training.value_or(ForTraining{});
+  const bool has_adapters = training.adapter_rank > 0;
   std::vector<Segment> segments;
   const auto add_end = [&](Segment::Kind kind, const auto& add_operators) {
-    Lowering lowering{model, plan};
+    Plan own = plan;
+    if (kind == loss) own.fusion = training.loss;
+    Lowering lowering{model, own};
     const TensorId result = add_operators(lowering);
-    Segment segment{
-        kind, {}, with_backward(finish_with(lowering, result), plan, {true, has_adapters}, Keeping::all)};
+    Segment segment{kind,
+                    {},
+                    with_backward(finish_with(lowering, result), own, {true, has_adapters},
+                                  std::min(keeping, Keeping::all_but_gathered))};
     const auto& tensors = segment.passes.forward.tensors;
     const auto table =
         std::ranges::find(tensors, kind == loss ? "lm_head.weight" : "embedding.weight", &Tensor::name);

@@ -23,7 +23,7 @@ constexpr auto names_of(Segment::Kind /*tag*/) {
   return make_names("embedding", "layer", "final-norm", "loss");
 }
 
-/// In the order of the forward pass, under a `plan` for training. `keeping` applies to the layers.
+/// In the order of the forward pass, under a `plan` for training. Only the layers recompute.
 std::vector<Segment> lower_segments(const Model& model, const Plan& plan, Keeping keeping);
 
 /// The stream, or its gradient, crosses between stage number `stage` and the next.

@@ -86,19 +86,14 @@ constexpr auto cpu_levels = std::to_array<Level>({
     {kind, all, each, 1.5},
 });
 
-/// Engines that train call the same libraries for their products and collectives.
+/// The runs of each engine that trains come from one source, so none says anything of the other.
 constexpr auto training_levels = std::to_array<Level>({
-    {kind, group, all, 1},
-    {kind, group, each, 0.7},
-    {kind, each, all, 0.7},
+    {kind, each, all, 1.5},
+    {kind, each, each, 0.7},
     {architecture, each, all, 0.7},
     {architecture, each, each, 0.5},
     {product, each, all, 0.3},
 });
-
-bool trains(const Platform& platform) {
-  return platform.engine && purpose_of(platform.engine->kind) == Purpose::training;
-}
 
 /// Runs of training are few, and all have large kernels: they say nothing of the finer terms.
 bool is_told_by_training(Constant constant, Part part) {

@@ -30,7 +30,7 @@ std::vector<Measurement> read_operator_rows(const std::filesystem::path& folder)
 std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
                                          const std::filesystem::path& models);
 
-/// Of training runs, those that state every setting.
+/// Of training runs, those whose every setting is known.
 std::vector<Measurement> read_training_rows(const std::filesystem::path& table,
                                             const std::filesystem::path& models);
 

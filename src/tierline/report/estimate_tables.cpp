@@ -28,6 +28,7 @@ std::string words_for(const Gap& gap) {
     case Doubt::format: return "with " + gap.about + " kernels";
     case Doubt::work: return "with " + std::string(part_words[parse_name<Part>(gap.about, "work")]);
     case Doubt::host: return "over this host's PCIe (hosts differ tenfold)";
+    case Doubt::technique: return "with " + gap.about;
     case Doubt::speculation: break;
   }
   return "with speculation";

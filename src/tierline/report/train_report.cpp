@@ -115,6 +115,7 @@ Table inputs_of(const Training& training, const TrainingLayout& layout, const Tr
   add("loss_chunks", training.loss_chunks);
   add("attention", name_value(training.attention));
   add("fusion", name_value(training.fusion));
+  add("loss_fusion", name_value(training.loss_fusion));
   add("routing", name_of(training.routing));
   add("offload", name_value(training.offload));
   add("headroom", Share{training.headroom});

@@ -87,17 +87,18 @@ Assessment assess(const Training& training, const TrainingLayout& layout) {
   count_model(result, training);
   summarize_stages(result, plan, estimator);
 
+  const std::vector<Gap> gaps = gaps_of(training, layout);
   const TrainingStage& busiest = plan.staging.kinds[plan.staging.kind_of[result.busiest]];
   for (const TrainingPhase phase : every<TrainingPhase>) {
     TrainingLedger& own = result.phases[phase] = ledger_of(plan, busiest, phase);
     own.estimate =
-        estimator.estimate(estimator.time(timeline_of(plan, busiest, phase)), own.phase.floor.time);
+        estimator.estimate(estimator.time(timeline_of(plan, busiest, phase)), own.phase.floor.time, gaps);
   }
   result.step = ledger_of(plan, busiest, std::nullopt);
   Floor& floor = result.step.phase.floor;
   floor.time = result.trial.floor.time;
   floor.charged_to = result.trial.floor.charged_to;
-  result.step.estimate = estimator.estimate(estimator.time(timeline_of(plan)), floor.time);
+  result.step.estimate = estimator.estimate(estimator.time(timeline_of(plan)), floor.time, gaps);
   if (layout.pipeline > 1)
     result.bubble = std::max(result.trial.time - result.stages[result.busiest].busy, Seconds{});
 

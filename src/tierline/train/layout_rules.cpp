@@ -83,7 +83,8 @@ std::optional<Rule> first_broken(const Attempt& attempt) {
   if (layout.context > 1 && has_recurrence(model)) return Rule::recurrence;
   if (attempt.sequence % sequence_parts(layout) != 0) return Rule::sequence;
   if (layout.virtual_stages > 1 && layout.pipeline == 1) return Rule::interleaving;
-  if (layout.pipeline * layout.virtual_stages > layer_count(model)) return Rule::stages;
+  // The embedding and the head can each make a stage by themselves.
+  if (layout.pipeline * layout.virtual_stages > layer_count(model) + 2) return Rule::stages;
   if (attempt.global_batch % at_once != 0) return Rule::batch;
   if (layout.virtual_stages > 1 && attempt.global_batch / at_once % layout.pipeline != 0) return Rule::rounds;
   if (attempt.training->offload == Offload::parameters && (layout.zero < 3 || layout.pipeline > 1))

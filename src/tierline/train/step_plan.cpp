@@ -17,11 +17,15 @@ Piece piece_of(Program program, const Step& step, const Machine& machine) {
 
 SegmentWork work_of(const Segment& segment, const Step& step, const Machine& machine) {
   const auto& [forward, backward] = segment.passes;
+  // Whoever calls an unfused loss still holds the logits that it passed.
+  const auto logits = std::ranges::find(forward.tensors, Role::logits, &Tensor::role);
+  const Bytes passed =
+      logits != forward.tensors.end() && forward.is_eager ? stored_size(*logits, step) : Bytes{};
   return {.forward = piece_of(forward, step, machine),
           .backward = piece_of(backward, step, machine),
           .saved = saved_bytes(segment.passes, step),
           .forward_peak = peak_activation_bytes(forward, step),
-          .backward_peak = peak_activation_bytes(backward, step)};
+          .backward_peak = peak_activation_bytes(backward, step) + passed};
 }
 
 /// Each chunk of tokens goes forward and at once backward, so only the stream and its gradient are ever

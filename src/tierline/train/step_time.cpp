@@ -117,6 +117,20 @@ Estimator estimator_for(const Training& training) {
   return {platform_of(training), chip_of(training.machine), built_in_calibration()};
 }
 
+std::vector<Gap> gaps_of(const Training& training, const TrainingLayout& layout) {
+  const bool is_flash = training.attention == AttentionKernel::flash;
+  const EnumMap<Technique, bool> is_used{
+      {is_flash, !is_flash, layout.zero > 0 && layout.context * layout.data > 1, layout.tensor > 1,
+       training.tp_overlap && layout.tensor > 1, layout.context > 1, layout.expert > 1, layout.pipeline > 1,
+       training.lora_rank > 0, training.fusion == Fusion::none}};
+  std::vector<Gap> gaps;
+  for (const Technique technique : every<Technique>) {
+    if (is_used[technique] && std::ranges::count(training.engine.measured, technique) == 0)
+      gaps.push_back({Doubt::technique, std::string(name_of(technique))});
+  }
+  return gaps;
+}
+
 Job job_of(const StepPlan& plan) {
   return {.platform = platform_of(*plan.training),
           .chip = chip_of(plan.training->machine),

@@ -24,6 +24,9 @@ Platform platform_of(const Training& training);
 
 Estimator estimator_for(const Training& training);
 
+/// The techniques that no measured run of the engine used.
+std::vector<Gap> gaps_of(const Training& training, const TrainingLayout& layout);
+
 Job job_of(const StepPlan& plan);
 
 }  // namespace tierline

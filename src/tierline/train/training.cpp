@@ -69,6 +69,7 @@ Plan plan_of(const Training& training, const TrainingLayout& layout) {
           .routing = training.routing,
           .training = ForTraining{.splits_sequence = layout.sequence_parallel,
                                   .hides_tensor_collectives = training.tp_overlap,
+                                  .loss = training.loss_fusion,
                                   .context_ranks = layout.context,
                                   .adapter_rank = training.lora_rank}};
 }
@@ -87,8 +88,7 @@ StatePlan state_plan_of(const Training& training, const TrainingLayout& layout) 
 }
 
 Keeping keeping_of(const Training& training, Recompute recompute) {
-  if (recompute == Recompute::none) return Keeping::all;
-  return recompute == Recompute::selective ? training.engine.selective_keeps : training.engine.full_keeps;
+  return training.engine.keeps[static_cast<std::size_t>(recompute)];
 }
 
 // Context-parallel ranks take early and late tokens alike, so each has an even share of the causal triangle:

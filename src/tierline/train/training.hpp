@@ -61,6 +61,7 @@ struct Training {
   Offload offload = Offload::none;
   AttentionKernel attention = AttentionKernel::flash;
   Fusion fusion = Fusion::full;
+  Fusion loss_fusion = Fusion::full;
   bool tp_overlap = false;
   Routing routing;
   double headroom = 0;

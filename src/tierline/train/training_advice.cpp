@@ -106,7 +106,13 @@ void try_degrees(TrainingAdviser& adviser) {
 void try_kernels(TrainingAdviser& adviser) {
   constexpr Count usual_chunks = 8;
   adviser.set(&Training::attention, AttentionKernel::flash, "--attention flash", "none");
-  adviser.set(&Training::fusion, Fusion::full, "--fusion full", "torch.compile, or fused kernels");
+  adviser.set(&Training::loss_fusion, Fusion::full, "--loss-fusion full", "a compiled or fused loss");
+  if (adviser.base.fusion == Fusion::none) {
+    Training fused = adviser.base;
+    fused.fusion = fused.loss_fusion = Fusion::full;
+    adviser.consider("--fusion full --loss-fusion full", "torch.compile, or fused kernels", fused,
+                     adviser.now.layout);
+  }
   adviser.set(&Training::tp_overlap, true, "--tp-overlap on", "needs the engine's support");
   if (adviser.base.loss_chunks == 1)
     adviser.set(&Training::loss_chunks, usual_chunks, fmt::format("--loss-chunks {}", usual_chunks),

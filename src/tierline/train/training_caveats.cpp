@@ -43,21 +43,24 @@ void note_state(Caveats& caveats, const Training& training, const TrainingLayout
 
 void note_activations(Caveats& caveats, const Training& training, const TrainingLayout& layout) {
   constexpr EnumMap<Keeping, const char*> rules{
-      {"", "Selective recomputation makes the attention scores again, as Megatron does.",
+      {"", "", "Selective recomputation makes the attention scores again, as Megatron does.",
        "Selective recomputation keeps the results of attention and of every other product, as torchtitan "
        "does.",
        "Full recomputation keeps each layer's input, and runs the layer again as far as the backward pass "
        "needs it.",
        "Full recomputation keeps each layer's input, and runs the whole layer again."}};
   const Keeping keeping = keeping_of(training, layout.recompute);
-  if (keeping != Keeping::all) caveats.assumptions.emplace_back(rules[keeping]);
+  if (layout.recompute != Recompute::none) caveats.assumptions.emplace_back(rules[keeping]);
   if (keeping == Keeping::all_but_scores && training.attention == AttentionKernel::flash)
     caveats.warnings.emplace_back(
         "Flash attention stores no scores, so under Megatron --recompute selective changes nothing.");
   if (training.fusion == Fusion::full)
     caveats.assumptions.emplace_back(
-        "Norms, activations and the loss are fused, as under torch.compile. Eager PyTorch saves more: see "
-        "--fusion none.");
+        "Norms and activations are fused, as under torch.compile. Eager PyTorch saves more: see --fusion "
+        "none.");
+  if (training.loss_fusion == Fusion::full)
+    caveats.assumptions.emplace_back(
+        "The loss is fused. PyTorch's own takes over twice the room: see --loss-fusion none.");
   if (const auto sentence = describe(numerics_of(training).matrices, "the weights", training.machine))
     caveats.assumptions.push_back(*sentence);
 }
@@ -95,6 +98,7 @@ Caveats caveats_for(const Training& training, const Assessment& assessment) {
   note_state(caveats, training, layout);
   note_activations(caveats, training, layout);
   note_layout(caveats, training, assessment);
+  caveats.assumptions.push_back(training.engine.timed_on);
   if (training.model.vision_parameters > 0 || training.model.prediction)
     caveats.warnings.push_back(fmt::format("Only the text decoder is trained and counted, not its {}.",
                                            training.model.prediction ? "prediction layers" : "vision tower"));
