@@ -86,10 +86,14 @@ constexpr auto cpu_levels = std::to_array<Level>({
     {kind, all, each, 1.5},
 });
 
-/// The runs of each engine that trains come from one source, so none says anything of the other.
+/// The runs of each engine that trains come from few sources, so none says anything of another. Another
+/// vendor has libraries of its own.
 constexpr auto training_levels = std::to_array<Level>({
     {kind, each, all, 1.5},
     {kind, each, each, 0.7},
+    {vendor, each, all, 6},
+    {vendor, each, each, 4},
+
     {architecture, each, all, 0.7},
     {architecture, each, each, 0.5},
     {product, each, all, 0.3},
