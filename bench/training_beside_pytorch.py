@@ -1,0 +1,116 @@
+"""Holds `tierline train` against a step of transformers' Llama under PyTorch, on the CPU.
+
+It compares the FLOPs with FlopCounterMode's, and the bytes saved for the backward pass with autograd's.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from torch.utils.flop_counter import FlopCounterMode
+
+SHAPE: dict[str, Any] = {
+    "vocab_size": 4096,
+    "hidden_size": 512,
+    "intermediate_size": 1408,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 1024,
+    "use_cache": False,
+}
+BATCH, TOKENS = 2, 256
+FLOP_TOLERANCE, BYTE_TOLERANCE = 0.01, 0.05
+DTYPES = {"fp32": torch.float32, "pure-bf16": torch.bfloat16}
+KERNELS = {"naive": "eager", "flash": "sdpa"}
+
+
+@dataclass(frozen=True)
+class Run:
+    precision: str
+    attention: str
+    recompute: str
+    lora_rank: int = 0
+
+
+def model_for(run: Run) -> Any:
+    config = transformers.LlamaConfig(**SHAPE)
+    model: Any = transformers.AutoModelForCausalLM.from_config(
+        config, dtype=DTYPES[run.precision], attn_implementation=KERNELS[run.attention]
+    )
+    if run.lora_rank:
+        adapters = peft.LoraConfig(r=run.lora_rank, target_modules="all-linear")
+        model = peft.get_peft_model(model, adapters, autocast_adapter_dtype=False)
+    if run.recompute == "full":
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    return model.train()
+
+
+def theirs(run: Run) -> tuple[int, int]:
+    """FLOPs, and saved bytes: views of one storage count once, and weights not at all."""
+    model = model_for(run)
+    weights = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
+    saved: dict[int, int] = {}
+
+    def note(tensor: torch.Tensor) -> torch.Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in weights:
+            saved[storage.data_ptr()] = storage.nbytes()
+        return tensor
+
+    tokens = torch.randint(SHAPE["vocab_size"], (BATCH, TOKENS))
+    with FlopCounterMode(display=False) as counter:
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            loss = model(tokens, labels=tokens).loss
+        loss.backward()
+    return counter.get_total_flops(), sum(saved.values())
+
+
+def ours(run: Run, tierline: str, folder: str) -> tuple[int, int]:
+    """FlopCounterMode counts the masked half of the scores, which `flops` leaves out."""
+    flags = {
+        "--device": "h100-sxm",
+        "--seq": TOKENS,
+        "--global-batch": BATCH,
+        "--micro-batch": BATCH,
+        "--precision": run.precision,
+        "--attention": run.attention,
+        "--recompute": run.recompute,
+        "--fusion": "none",
+        "--format": "json",
+    } | ({"--lora-rank": run.lora_rank} if run.lora_rank else {})
+    command = [tierline, "train", folder, *(str(word) for flag in flags.items() for word in flag)]
+    answer = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return round(answer["step"]["scheduled_flops"]), answer["capacity"]["saved_bytes_per_micro_batch"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tierline", help="the program")
+    tierline = parser.parse_args().tierline
+    transformers.logging.set_verbosity_error()
+    runs = [
+        Run(precision, attention, recompute, rank)
+        for rank in (0, 16)
+        for precision in DTYPES
+        for attention in KERNELS
+        for recompute in ("none", "full")
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        transformers.LlamaConfig(**SHAPE).save_pretrained(folder)
+        for run in runs:
+            a, b = theirs(run), ours(run, tierline, folder)
+            print(run, a, b, f"{b[0] / a[0] - 1:+.2%} {b[1] / a[1] - 1:+.2%}", flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
