@@ -93,7 +93,6 @@ constexpr auto training_levels = std::to_array<Level>({
     {kind, each, each, 0.7},
     {vendor, each, all, 6},
     {vendor, each, each, 4},
-
     {architecture, each, all, 0.7},
     {architecture, each, each, 0.5},
     {product, each, all, 0.3},
