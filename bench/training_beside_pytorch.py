@@ -50,12 +50,17 @@ def model_for(run: Run) -> Any:
         adapters = peft.LoraConfig(r=run.lora_rank, target_modules="all-linear")
         model = peft.get_peft_model(model, adapters, autocast_adapter_dtype=False)
     if run.recompute == "full":
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
+        # Only the reentrant kind needs a gradient for the frozen embedding's result.
+        model.disable_input_require_grads()
     return model.train()
 
 
 def theirs(run: Run) -> tuple[int, int]:
-    """FLOPs, and saved bytes: views of one storage count once, and weights not at all."""
+    """FLOPs, and saved bytes: views of one storage count once, and weights not at all.
+
+    FlopCounterMode counts a flash kernel's masked scores too, which that kernel skips. They are taken off.
+    """
     model = model_for(run)
     weights = {weight.untyped_storage().data_ptr() for weight in model.parameters()}
     saved: dict[int, int] = {}
@@ -71,11 +76,14 @@ def theirs(run: Run) -> tuple[int, int]:
         with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
             loss = model(tokens, labels=tokens).loss
         loss.backward()
-    return counter.get_total_flops(), sum(saved.values())
+    by_operator = counter.get_flop_counts()["Global"]
+    flash = sum(flops for operator, flops in by_operator.items() if "flash" in str(operator))
+    masked = flash * (TOKENS - 1) // (2 * TOKENS)
+    return counter.get_total_flops() - masked, sum(saved.values())
 
 
 def ours(run: Run, tierline: str, folder: str) -> tuple[int, int]:
-    """FlopCounterMode counts the masked half of the scores, which `flops` leaves out."""
+    """Naive attention does work out its masked scores, which only `scheduled_flops` has."""
     flags = {
         "--device": "h100-sxm",
         "--seq": TOKENS,
@@ -89,7 +97,8 @@ def ours(run: Run, tierline: str, folder: str) -> tuple[int, int]:
     } | ({"--lora-rank": run.lora_rank} if run.lora_rank else {})
     command = [tierline, "train", folder, *(str(word) for flag in flags.items() for word in flag)]
     answer = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-    return round(answer["step"]["scheduled_flops"]), answer["capacity"]["saved_bytes_per_micro_batch"]
+    flops = answer["step"]["scheduled_flops" if run.attention == "naive" else "flops"]
+    return round(flops), answer["capacity"]["saved_bytes_per_micro_batch"]
 
 
 def main() -> int:
@@ -104,12 +113,22 @@ def main() -> int:
         for attention in KERNELS
         for recompute in ("none", "full")
     ]
+    print("| Precision | Attention | Recompute | LoRA rank | GFLOP | tierline | MB saved | tierline |")
+    print("| --- | --- | --- | --: | --: | --: | --: | --: |")
+    agrees = True
     with tempfile.TemporaryDirectory() as folder:
         transformers.LlamaConfig(**SHAPE).save_pretrained(folder)
         for run in runs:
-            a, b = theirs(run), ours(run, tierline, folder)
-            print(run, a, b, f"{b[0] / a[0] - 1:+.2%} {b[1] / a[1] - 1:+.2%}", flush=True)
-    return 0
+            flops, saved = theirs(run)
+            our_flops, our_saved = ours(run, tierline, folder)
+            flop_error, byte_error = our_flops / flops - 1, our_saved / saved - 1
+            agrees &= abs(flop_error) <= FLOP_TOLERANCE and abs(byte_error) <= BYTE_TOLERANCE
+            print(
+                f"| {run.precision} | {run.attention} | {run.recompute} | {run.lora_rank} "
+                f"| {flops / 1e9:.2f} | {flop_error:+.2%} | {saved / 1e6:.2f} | {byte_error:+.2%} |",
+                flush=True,
+            )
+    return 0 if agrees else 1
 
 
 if __name__ == "__main__":

@@ -1,13 +1,31 @@
 #include "tierline/lower/backward.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "tierline/program/residency.hpp"
 
 namespace tierline {
 namespace {
+
+/// How many of the forward pass's operators run again in one go. Eager PyTorch stops at the last whose result
+/// is needed, and can skip none before it.
+std::size_t replayed_operators(const Program& forward, const Gradients& gradients, Keeping keeping) {
+  if (keeping == Keeping::inputs_and_reruns_all && !gradients.operators.empty())
+    return forward.operators.size();
+  if (keeping != Keeping::inputs || !forward.is_eager) return 0;
+  std::size_t count = 0;
+  for (const Operator& op : gradients.operators) {
+    for (const Operand& operand : op.operands) {
+      if (const auto producer = gradients.tensors[operand.tensor].producer)
+        count = std::max<std::size_t>(count, *producer + 1);
+    }
+  }
+  return count;
+}
 
 /// Puts each of the forward pass's operators that must run again just before the first that needs its result.
 class BackwardBuilder {
@@ -18,9 +36,9 @@ class BackwardBuilder {
         m_may_be_kept(may_be_kept(forward, keeping)),
         m_ids(gradients.tensors.size()),
         m_builder(fusion) {
-    if (keeping == Keeping::inputs_and_reruns_all && !gradients.operators.empty()) {
-      for (const Operator& op : forward.operators) add(op, true);
-    }
+    for (const Operator& op :
+         std::span(forward.operators).first(replayed_operators(forward, gradients, keeping)))
+      add(op, true);
     for (const Operator& op : gradients.operators) {
       std::set<OperatorId> reruns;
       find_reruns(op, reruns);

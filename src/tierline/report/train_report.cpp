@@ -168,7 +168,7 @@ Report train_report(const Training& training, const Assessment& assessment,
                          {pace_table(training, assessment, questions),
                           training_phase_table(training, assessment), transfer_table(training, assessment)});
   add_training_memory(report, assessment);
-  report.sections.emplace_back(training_advice_table(training, assessment));
+  report.sections.emplace_back(training_advice_table(training, assessment, questions.search.has_value()));
   add_ledger(report, training, assessment, std::nullopt, questions);
   for (const TrainingPhase phase : every<TrainingPhase>)
     add_ledger(report, training, assessment, phase, questions);

@@ -125,7 +125,7 @@ Table transfer_table(const Training& training, const Assessment& assessment) {
   return table;
 }
 
-Table training_advice_table(const Training& training, const Assessment& assessment) {
+Table training_advice_table(const Training& training, const Assessment& assessment, bool was_searched) {
   const LayoutTrial& now = assessment.trial;
   Table table{.path = "advice",
               .title = now.fits ? "What would help" : "What would make room",
@@ -138,7 +138,7 @@ Table training_advice_table(const Training& training, const Assessment& assessme
                           {"fits", "fits", now.fits ? Audience::programs : Audience::all},
                           {"cost", "what it costs"}},
               .note = "Each is one change, on a rebuilt ledger."};
-  if (const Count devices = device_count(now.layout); devices > 1)
+  if (const Count devices = device_count(now.layout); devices > 1 && !was_searched)
     table.note += fmt::format(" --devices {} searches the layouts of these devices.", devices);
   for (const auto& [change, cost, trial, limit_name] : advise(training, now)) {
     table.rows.push_back(

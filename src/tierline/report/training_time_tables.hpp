@@ -17,7 +17,7 @@ Table pace_table(const Training& training, const Assessment& assessment, const T
 Table training_phase_table(const Training& training, const Assessment& assessment);
 Table transfer_table(const Training& training, const Assessment& assessment);
 
-Table training_advice_table(const Training& training, const Assessment& assessment);
+Table training_advice_table(const Training& training, const Assessment& assessment, bool was_searched);
 Table layout_table(const Training& training, const LayoutSearch& search);
 
 }  // namespace tierline

@@ -5,7 +5,8 @@
 #include <numeric>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tierline/core/display.hpp"
 #include "tierline/core/error.hpp"
@@ -106,7 +107,7 @@ class Offers {
     return around(flag, m_attempt.*size, unit, [&](Attempt& attempt, Count value) { attempt.*size = value; });
   }
 
-  [[nodiscard]] std::string text() const { return "the nearest that work are " + list_of(m_offers, "or"); }
+  [[nodiscard]] std::string text() const { return fmt::format("the nearest that work are {}", fmt::join(m_offers, ", or ")); }
 
  private:
   template <class Set>

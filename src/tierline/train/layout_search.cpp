@@ -145,7 +145,14 @@ class ScheduleSearch {
       break;
     }
   }
-  if (nearest.empty()) require_possible(training, plainest_layout(wishes));
+    const TrainingLayout wished = plainest_layout(wishes);
+  if (nearest.empty()) {
+    refuse_if(devices % (WideCount{stage_ranks(wished)} * wished.pipeline) != 0,
+              fmt::format("--devices {} is no multiple of the --tp, --cp, --dp and --pp that are given", devices),
+              "change them, or leave some out");
+    require_possible(training, wished);
+  }
+
   throw InputError(
       fmt::format("--devices {}: with these flags, no layout divides {} and --global-batch {} among so many",
                   devices, training.model.name, training.global_batch),
