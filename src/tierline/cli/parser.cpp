@@ -39,7 +39,9 @@ class HelpFormatter : public CLI::Formatter {
 
 void declare(CLI::App& app, const Parameter& parameter) {
   if (parameter.arity == Arity::no_value) {
-    app.add_flag(parameter.name)->description(parameter.help);
+        CLI::Option* flag = app.add_flag(parameter.name)->description(parameter.help);
+    if (!parameter.group.empty()) flag->group(parameter.group);
+
     return;
   }
   const bool needs_note = is_flag(parameter) && is_required(parameter);
