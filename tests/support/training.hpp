@@ -14,7 +14,7 @@ constexpr double intermediate = 14336;
 constexpr double keys = 8 * 128;
 constexpr double layer_matrices = (hidden * ((2 * hidden) + (2 * keys))) + (3 * hidden * intermediate);
 constexpr double head = 128256 * hidden;
-constexpr double parameters = 8'030'261'248;
+constexpr double all_weights = 8'030'261'248;
 }  // namespace llama_8b
 
 /// That model on H100s, with sequences of 4,096 tokens unless `flags` say otherwise.

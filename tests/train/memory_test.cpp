@@ -7,7 +7,7 @@ namespace tierline::test {
 namespace {
 
 double state_per_weight(const std::string& flags) {
-  return number_at(train_8b(flags), "/capacity/state_bytes") / llama_8b::parameters;
+  return number_at(train_8b(flags), "/capacity/state_bytes") / llama_8b::all_weights;
 }
 
 TEST(TrainingState, ZeroShardsTheOptimizerThenGradientsThenWeights) {
@@ -32,10 +32,10 @@ TEST(TrainingState, AdaptersAloneHaveGradientsAndMoments) {
   const double adapters = 16 * layers * ((4 * hidden) + (2 * (hidden + keys)) + (3 * (hidden + intermediate)));
   const Json lora = train_8b("--lora-rank 16");
   EXPECT_EQ(number_at(lora, "/trainable_parameters"), adapters);
-  EXPECT_EQ(number_at(lora, "/capacity/state_bytes"), (2 * parameters) + (16 * adapters));
+  EXPECT_EQ(number_at(lora, "/capacity/state_bytes"), (2 * all_weights) + (16 * adapters));
   // Four bits, a byte for 64 weights, and four bytes for 256 of those.
   const double matrices = layers * layer_matrices;
-  const double frozen = (matrices * (0.5 + (1.0 / 64) + (4.0 / 64 / 256))) + (2 * (parameters - matrices));
+  const double frozen = (matrices * (0.5 + (1.0 / 64) + (4.0 / 64 / 256))) + (2 * (all_weights - matrices));
   EXPECT_NEAR(number_at(train_8b("--lora-rank 16 --weights nf4"), "/capacity/state_bytes"),
               frozen + (16 * adapters), 1e6);
 }
@@ -44,7 +44,7 @@ TEST(TrainingState, OffloadMovesItToTheHostWhichMustHaveRoom) {
   EXPECT_EQ(state_per_weight("--offload optimizer"), 2 + 2);
   EXPECT_EQ(state_per_weight("--offload parameters"), 0);
   const Json answer = train_8b("--dp 8 --offload parameters --host-memory 100GB");
-  EXPECT_EQ(number_at(answer, "/capacity/host_bytes"), 16 * llama_8b::parameters);
+  EXPECT_EQ(number_at(answer, "/capacity/host_bytes"), 16 * llama_8b::all_weights);
   EXPECT_EQ(answer["capacity"]["fits"], false);
   EXPECT_EQ(train_8b("--dp 8 --offload parameters --host-memory 200GB")["capacity"]["fits"], true);
 }

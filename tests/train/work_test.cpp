@@ -57,7 +57,7 @@ TEST(TrainingWork, EagerPyTorchRerunsAllThatComesBeforeTheLastAdapter) {
 
 TEST(TrainingWork, AnUpdateMovesTwentyEightBytesAWeightAndClippingTwoMore) {
   // It reads the gradient, reads and writes three fp32 numbers, and writes the weight.
-  EXPECT_EQ(number_at(train_8b(""), "/optimizer/scheduled_bytes/memory"), 30 * llama_8b::parameters);
+  EXPECT_EQ(number_at(train_8b(""), "/optimizer/scheduled_bytes/memory"), 30 * llama_8b::all_weights);
 }
 
 TEST(TrainingTransfers, ReplicasExchangeWhatTheirStageOfZeroNeeds) {
@@ -65,7 +65,7 @@ TEST(TrainingTransfers, ReplicasExchangeWhatTheirStageOfZeroNeeds) {
   const auto sent = [](const std::string& flags) {
     return number_at(train_8b("--dp 8 " + flags), "/step/bytes/link");
   };
-  const double once = 2 * parameters * 7 / 8;
+  const double once = 2 * all_weights * 7 / 8;
   const double layers_once = 2 * layers * (layer_matrices + (2 * hidden)) * 7 / 8;
   for (const std::string zero : {"0", "1", "2"}) EXPECT_EQ(sent("--zero " + zero), 2 * once);
   EXPECT_EQ(sent("--zero 3"), (2 * once) + layers_once);
@@ -104,13 +104,13 @@ TEST(TrainingTransfers, EachDegreeCrossesItsOwnLinkAndOnlySomeAreHidden) {
 TEST(TrainingTransfers, AnOffloadedOptimizerTakesGradientsAndReturnsWeights) {
   // Each way has a PCIe lane of its own, and the token ids come in too.
   EXPECT_NEAR(number_at(train_8b("--offload optimizer"), "/optimizer/bytes/host_link"),
-              4 * llama_8b::parameters, 1e6);
+              4 * llama_8b::all_weights, 1e6);
 }
 
 TEST(TrainingPace, FollowsFromTheStep) {
   const Json answer = train_8b("--dp 8 --zero 3 --global-batch 16 --tokens 10B --price 2");
   const double step = number_at(answer, "/step/estimate_s");
-  const double run = 1e10 / (16 * 4096) * step;
+  const double run = 152'588 * step;  // 10^10 / 65,536, in whole steps
   const Json& pace = answer["pace"]["estimate"];
   EXPECT_DOUBLE_EQ(pace["tokens_per_s"].get<double>(), 16 * 4096 / step);
   EXPECT_DOUBLE_EQ(pace["mfu"].get<double>(), 16 * 3 * forward_8b::in_all / (8 * 989.4e12 * step));
