@@ -13,6 +13,13 @@ TEST(TrainCommand, AnImpossibleLayoutGetsTheNearestThatWork) {
            std::pair("--pp 40", "--pp 34"),
            std::pair("--devices 7 --global-batch 8 --pp 1", "--devices 4 or 8"),
            std::pair("--devices 8 --dp 3", "--devices 8 is no multiple"),
+           std::pair("--devices 8 --dp 8 --global-batch 63", "--global-batch 56 or 64, or --dp 1\n"),
+           std::pair("--pp 20 --virtual-stages 2 --global-batch 40", "--pp 10, or --virtual-stages 1\n"),
+           std::pair("--pp 40 --virtual-stages 40", "lower several"),
+           std::pair("--cp 2 --attention naive", "needs flash attention"),
+           std::pair("--lora-rank 8 --weights fp32", "change --precision"),
+           std::pair("--lora-rank 8 --precision fp8", "add --weights fp8"),
+           std::pair("--precision fp32 --gradients 16-bit", "they are fp32"),
            std::pair("--stage-layers 10,10", "32 layers in all"),
            std::pair("--virtual-stages 2", "add --pp 2"),
            std::pair("--ep 2", "no routed experts"),
@@ -29,7 +36,8 @@ TEST(TrainCommand, AnImpossibleLayoutGetsTheNearestThatWork) {
 }
 
 TEST(TrainCommand, AdviceCanBePastedAtTheEnd) {
-  for (const std::string flags : {"--global-batch 8", "--tp 2 --dp 8 --pp 2 --global-batch 64 --fusion none"}) {
+  for (const std::string flags :
+       {"--global-batch 8", "--tp 2 --dp 8 --pp 2 --global-batch 64 --fusion none"}) {
     const Json answer = train_8b(flags);
     ASSERT_GT(answer["advice"].size(), 3);
     for (const Json& advice : answer["advice"]) {
@@ -38,6 +46,16 @@ TEST(TrainCommand, AdviceCanBePastedAtTheEnd) {
       EXPECT_EQ(changed["capacity"]["peak_bytes"], advice["peak_bytes"]) << advice;
     }
   }
+}
+
+TEST(TrainCommand, AdviceMakesRoomWhereItIsShort) {
+  const Json answer = train_8b("--offload optimizer --host-memory 64GB");
+  EXPECT_THAT(answer["advice"].dump(), AllOf(HasSubstr("adamw-8bit"), Not(HasSubstr("--recompute"))));
+}
+
+TEST(TrainCommand, SaysWhenALayoutLeavesDevicesIdle) {
+  EXPECT_THAT(train_8b("--dp 6 --pp 4 --zero 1")["warnings"].dump(), HasSubstr("take 4 hosts of 8"));
+  EXPECT_THAT(train_8b("--dp 8 --pp 3 --zero 1")["warnings"].dump(), Not(HasSubstr("hosts")));
 }
 
 TEST(TrainCommand, PartsAddUpToTheirWholes) {

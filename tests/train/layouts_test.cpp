@@ -106,7 +106,8 @@ TEST(LayoutSearch, KeepsTheFlagsThatAreGivenAndPrintsTheRest) {
   const Json found = train_8b("--devices 16 --global-batch 64 --tp 2 --recompute full");
   ASSERT_GT(found["layouts"].size(), 1);
   for (const Json& layout : found["layouts"]) {
-    EXPECT_THAT(layout["flags"].get<std::string>(), AllOf(HasSubstr("--tp 2"), HasSubstr("--recompute full")));
+    EXPECT_THAT(layout["flags"].get<std::string>(),
+                AllOf(HasSubstr("--tp 2"), HasSubstr("--recompute full")));
     const Json again = train_8b("--global-batch 64 " + layout["flags"].get<std::string>());
     EXPECT_EQ(again["inputs"]["devices"], 16);
     EXPECT_EQ(again["step"]["estimate_s"], layout["estimate_s"]);

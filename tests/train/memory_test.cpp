@@ -29,7 +29,8 @@ TEST(TrainingState, FollowsThePrecisionAndTheOptimizer) {
 
 TEST(TrainingState, AdaptersAloneHaveGradientsAndMoments) {
   using namespace llama_8b;
-  const double adapters = 16 * layers * ((4 * hidden) + (2 * (hidden + keys)) + (3 * (hidden + intermediate)));
+  const double adapters =
+      16 * layers * ((4 * hidden) + (2 * (hidden + keys)) + (3 * (hidden + intermediate)));
   const Json lora = train_8b("--lora-rank 16");
   EXPECT_EQ(number_at(lora, "/trainable_parameters"), adapters);
   EXPECT_EQ(number_at(lora, "/capacity/state_bytes"), (2 * all_weights) + (16 * adapters));

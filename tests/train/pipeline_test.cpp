@@ -39,15 +39,26 @@ TEST(TrainingPipeline, InterleavingDividesTheBubble) {
   write_file("even.json", R"({"model_type": "llama", "hidden_size": 8192, "intermediate_size": 28672,
       "num_hidden_layers": 32, "num_attention_heads": 64, "vocab_size": 16})");
   for (const int chunks : {1, 2, 4}) {
-    const Json answer = ask_json("train even.json --device h100-sxm --engine megatron --pp 4 --global-batch 8 "
-                                 "--virtual-stages " +
-                                 std::to_string(chunks));
+    const Json answer = ask_json(
+        "train even.json --device h100-sxm --engine megatron --pp 4 --global-batch 8 "
+        "--virtual-stages " +
+        std::to_string(chunks));
     const double bubble = 3.0 / (8 * chunks);
     EXPECT_NEAR(number_at(answer, "/step/floor_s") / number_at(answer, "/step/resource_floor_s/compute"),
                 1 + bubble, 1e-3);
-    const double passes = number_at(answer, "/forward/estimate_s") + number_at(answer, "/backward/estimate_s");
+    const double passes =
+        number_at(answer, "/forward/estimate_s") + number_at(answer, "/backward/estimate_s");
     EXPECT_NEAR(number_at(answer, "/bubble_s") / passes, bubble, 0.05 * bubble);
   }
+}
+
+TEST(TrainingPipeline, TheLastStageIsRelievedOfWhatItsHeadWeighs) {
+  EXPECT_THAT(layers_beside_head(32, {.pipeline = 4}, 4), ElementsAre(9, 9, 9, 5));
+  EXPECT_THAT(layers_beside_head(8, {.pipeline = 2, .virtual_stages = 2}, 4), ElementsAre(3, 2, 3, 0));
+  EXPECT_THAT(layers_beside_head(6, {.pipeline = 3}, 50), ElementsAre(3, 3, 0));
+  EXPECT_THAT(layers_beside_head(32, {.pipeline = 4}, 0.9), ElementsAre());
+  EXPECT_THAT(train_8b("--pp 4 --global-batch 32 --recompute full")["advice"].dump(),
+              HasSubstr("--stage-layers"));
 }
 
 TEST(TrainingPipeline, StagesMayBeUnevenAndTheBusiestSetsThePace) {

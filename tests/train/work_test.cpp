@@ -85,7 +85,8 @@ TEST(TrainingTransfers, TensorParallelRanksSumTheStreamFourTimesALayer) {
 
 const Json& transfer_between(const Json& answer, const std::string& degree) {
   const Json& transfers = answer.at("transfers");
-  const auto found = std::ranges::find_if(transfers, [&](const Json& row) { return row["between"] == degree; });
+  const auto found =
+      std::ranges::find_if(transfers, [&](const Json& row) { return row["between"] == degree; });
   return transfers.at(found - transfers.begin());
 }
 
@@ -105,6 +106,26 @@ TEST(TrainingTransfers, AnOffloadedOptimizerTakesGradientsAndReturnsWeights) {
   // Each way has a PCIe lane of its own, and the token ids come in too.
   EXPECT_NEAR(number_at(train_8b("--offload optimizer"), "/optimizer/bytes/host_link"),
               4 * llama_8b::all_weights, 1e6);
+}
+
+TEST(TrainingTransfers, ATiedTableLeavesItsHostOnlyIfThePipelineDoes) {
+  const auto sent = [](const std::string& flags) {
+    return number_at(ask_json("train llama-3.2-1b --device h100-sxm " + flags), "/optimizer/bytes/network");
+  };
+  EXPECT_EQ(sent("--pp 8"), 0);
+  EXPECT_EQ(sent("--pp 4 --tp 2"), 0);
+  EXPECT_EQ(sent("--pp 9"), 128256 * 2048 * 2);
+}
+
+TEST(TrainingPace, NoUtilizationIsAboveOneOrGrowsWithSkew) {
+  for (const std::string flags :
+       {"--precision fp32", "--lora-rank 8 --weights nf4 --precision fp32",
+        "--precision fp16 --device rtx-4090", "--lora-rank 8 --weights nvfp4 --device b200",
+        "--lora-rank 8 --weights fp8 --precision fp8"})
+    EXPECT_LE(number_at(train_8b(flags), "/pace/floor/hfu"), 1 + 1e-9) << flags;
+  const std::string mixture = "train qwen3-30b-a3b --device h100-sxm --dp 16 --ep 16 --routing ";
+  EXPECT_EQ(ask_json(mixture + "power-law:1.2")["hardware_flops"],
+            ask_json(mixture + "uniform")["hardware_flops"]);
 }
 
 TEST(TrainingPace, FollowsFromTheStep) {

@@ -39,7 +39,7 @@ class HelpFormatter : public CLI::Formatter {
 
 void declare(CLI::App& app, const Parameter& parameter) {
   if (parameter.arity == Arity::no_value) {
-        CLI::Option* flag = app.add_flag(parameter.name)->description(parameter.help);
+    CLI::Option* flag = app.add_flag(parameter.name)->description(parameter.help);
     if (!parameter.group.empty()) flag->group(parameter.group);
 
     return;

@@ -100,6 +100,10 @@ StatedTraining read_training(const Arguments& arguments) {
   refuse_if(training.offload != Offload::none && has_unified_memory(training.machine),
             "--offload: " + training.machine.name + " shares one memory with its host", "leave it out");
 
+  refuse_if(training.precision == TrainingPrecision::fp32 && arguments.has("--gradients") &&
+                !training.fp32_gradients,
+            "--gradients 16-bit: under --precision fp32 they are fp32", "leave it out");
+
   const bool shards_all = training.offload == Offload::parameters ||
                           (arguments.has("--engine") && training.engine.kind != EngineKind::megatron);
   if (shards_all && !stated.devices) stated.wishes.zero = stated.wishes.zero.value_or(3);

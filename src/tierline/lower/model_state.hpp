@@ -34,7 +34,7 @@ struct StatePlan {
   Replicas experts;
   Offload offload = Offload::none;
   Count host_sharers = 1;
-  std::optional<Count> pipeline_span;  ///< in a pipeline, from a device of its first stage to one of its last
+  std::optional<Count> pipeline_span;  ///< in a pipeline, the stride at which its two ends meet
 };
 
 /// A pipeline takes turns with its chunks too quickly to gather and reduce for each micro-batch, so it holds

@@ -127,17 +127,18 @@ Table transfer_table(const Training& training, const Assessment& assessment) {
 
 Table training_advice_table(const Training& training, const Assessment& assessment, bool was_searched) {
   const LayoutTrial& now = assessment.trial;
-  Table table{.path = "advice",
-              .title = now.fits ? "What would help" : "What would make room",
-              .columns = {{"change", "change"},
-                          {"estimate_s", "estimate"},
-                          {"estimated_gain", "gain"},
-                          {"floor_s", "", Audience::programs},
-                          {"limit", "next limit"},
-                          {"peak_bytes", "peak"},
-                          {"fits", "fits", now.fits ? Audience::programs : Audience::all},
-                          {"cost", "what it costs"}},
-              .note = "Each is one change, on a rebuilt ledger."};
+  Table table{
+      .path = "advice",
+      .title = now.fits ? "What would help" : "What would make room",
+      .columns = {{"change", "change"},
+                  {"estimate_s", "estimate"},
+                  {"estimated_gain", "gain"},
+                  {"floor_s", "", Audience::programs},
+                  {"limit", "next limit"},
+                  {"peak_bytes", "peak"},
+                  {"fits", "fits", now.fits ? Audience::programs : Audience::all},
+                  {"cost", "what it costs"}},
+      .note = fmt::format("Each is one change to this layout, at --global-batch {}.", training.global_batch)};
   if (const Count devices = device_count(now.layout); devices > 1 && !was_searched)
     table.note += fmt::format(" --devices {} searches the layouts of these devices.", devices);
   for (const auto& [change, cost, trial, limit_name] : advise(training, now)) {
@@ -158,6 +159,7 @@ Table layout_table(const Training& training, const LayoutSearch& search) {
                           {"ep", "ep"},
                           {"pp", "pp"},
                           {"virtual_stages", "virtual"},
+                          {"even_stages", "even"},
                           {"dp", "dp"},
                           {"zero", "zero"},
                           {"micro_batch", "micro"},
@@ -171,12 +173,12 @@ Table layout_table(const Training& training, const LayoutSearch& search) {
               .note = fmt::format("Of {} that were tried; each row is the best with its degrees. Estimates a "
                                   "few percent apart do not tell which is faster.",
                                   display(search.tried))};
-  for (const auto& [layout, peak, fits, floor, time] : search.best) {
-    table.rows.push_back(
-        {"",
-         {layout.tensor, layout.context, layout.expert, layout.pipeline, layout.virtual_stages, layout.data,
-          layout.zero, layout.micro_batch, name_value(layout.recompute), time, token_rate(training, time),
-          peak, floor.time, fits, flags_of(layout)}});
+  for (const auto& [layout, peak, fullness, fits, floor, time] : search.best) {
+    table.rows.push_back({"",
+                          {layout.tensor, layout.context, layout.expert, layout.pipeline,
+                           layout.virtual_stages, layout.stage_layers.empty(), layout.data, layout.zero,
+                           layout.micro_batch, name_value(layout.recompute), time, token_rate(training, time),
+                           peak, floor.time, fits, flags_of(layout)}});
   }
   return table;
 }

@@ -49,26 +49,36 @@ void count_model(Assessment& result, Training training) {
   result.parameters = parameter_count(lower(training.model, {.numerics = numerics_of(training)}));
 }
 
-/// The one that the user asked for, where the device has it: GeForce's floors assume a faster one.
+/// The fastest that the floor uses.
 Precision rated_precision(const Training& training) {
-  constexpr EnumMap<TrainingPrecision, Precision> asked{
-      {Precision::bf16, Precision::fp16, Precision::fp8, Precision::bf16, Precision::fp32}};
-  const Precision precision = asked[training.precision];
-  return peak(training.machine, precision) ? precision : numerics_of(training).plain.precision;
+  const Numerics numerics = numerics_of(training);
+  return std::max(numerics.plain.precision, numerics.matrices.precision, [&](Precision a, Precision b) {
+    return numerics.engines.peaks[a] < numerics.engines.peaks[b];
+  });
+}
+
+/// A ledger is that of the busiest rank. Only with tokens dealt evenly do the others do as much.
+Flops hardware_work(Training training, const TrainingLayout& layout) {
+  training.routing = {.kind = Routing::Kind::balanced};
+  StepPlanner planner(training);
+  const StepPlan plan = planner.plan(layout);
+  std::vector<Flops> kinds;
+  for (const TrainingStage& stage : plan.staging.kinds) kinds.push_back(totals_of(plan, stage).matrix);
+  Flops work;
+  for (const std::size_t kind : plan.staging.kind_of) work += kinds[kind];
+  return work * static_cast<double>(stage_ranks(layout));
 }
 
 void summarize_stages(Assessment& result, const StepPlan& plan, Estimator& estimator) {
-  std::vector<std::pair<Seconds, Flops>> kinds;
+  std::vector<Seconds> kinds;
   for (const TrainingStage& stage : plan.staging.kinds)
-    kinds.emplace_back(total_of(estimator.time(timeline_of(plan, stage)).timing),
-                       totals_of(plan, stage).matrix);
+    kinds.push_back(total_of(estimator.time(timeline_of(plan, stage)).timing));
   const std::vector<Count> layers = chunk_layers(plan.training->model, plan.layout);
   for (Count stage = 0; stage < plan.layout.pipeline; ++stage) {
-    const auto& [busy, work] = kinds[plan.staging.kind_of[stage]];
+    const Seconds busy = kinds[plan.staging.kind_of[stage]];
     StageSummary& summary = result.stages.emplace_back(StageSummary{0, busy, memory_of(plan, stage)});
     for (Count chunk = stage; chunk < std::ssize(layers); chunk += plan.layout.pipeline)
       summary.layers += layers[chunk];
-    result.hardware_work += work * static_cast<double>(stage_ranks(plan.layout));
   }
   result.busiest = std::ranges::max_element(result.stages, {}, &StageSummary::busy) - result.stages.begin();
 }
@@ -84,6 +94,7 @@ Assessment assess(const Training& training, const TrainingLayout& layout) {
   result.trial = trial_of(plan, result.memory, floor_of(plan), estimator);
   result.peak = peak(training.machine, result.peak_precision).value_or(FlopRate{}) *
                 static_cast<double>(device_count(layout));
+  result.hardware_work = hardware_work(training, layout);
   count_model(result, training);
   summarize_stages(result, plan, estimator);
 

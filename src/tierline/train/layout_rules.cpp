@@ -12,6 +12,7 @@
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
 
 namespace tierline {
 namespace {
@@ -30,10 +31,11 @@ constexpr Dial data_dial{"--dp", &TrainingLayout::data};
 constexpr Dial batch_dial{"--micro-batch", &TrainingLayout::micro_batch};
 constexpr Dial zero_dial{"--zero", &TrainingLayout::zero};
 
-/// What a layout and the sizes that go with it must satisfy.
+/// A layout, and the sizes that go with it.
 struct Attempt {
   const Training* training;
   TrainingLayout layout;
+  std::optional<Count> devices;  ///< of a search, which may raise the degrees
   Count sequence = training->sequence;
   Count global_batch = training->global_batch;
 };
@@ -43,14 +45,20 @@ enum class Rule : std::uint8_t {
   devices,
   heads,
   experts,
-  recurrence,
+  context,
   sequence,
   interleaving,
   stages,
   batch,
   rounds,
-  offload
+  offload,
+  stage_layers,
+  search,
 };
+constexpr auto names_of(Rule /*tag*/) {
+  return make_names("devices", "heads", "experts", "context", "sequence", "interleaving", "stages", "batch",
+                    "rounds", "offload", "stage layers", "search");
+}
 
 bool has_recurrence(const Model& model) {
   return std::ranges::any_of(model.groups, [](const LayerGroup& group) {
@@ -70,27 +78,44 @@ bool splits_experts(const Model& model, const TrainingLayout& layout) {
          stage_ranks(layout) % ranks == 0 && is_splittable(model, layer_split(layout));
 }
 
-std::optional<Rule> first_broken(const Attempt& attempt) {
+bool holds(Rule rule, const Attempt& attempt) {
   const TrainingLayout& layout = attempt.layout;
-  const Model& model = attempt.training->model;
+  const Training& training = *attempt.training;
+  const Model& model = training.model;
   const Count at_once = layout.data * layout.micro_batch;
-  if (WideCount{stage_ranks(layout)} * layout.pipeline > limits::devices) return Rule::devices;
-  // Experts that are dealt out whole need not divide.
-  if (!is_splittable(
-          model, {.tensor = layout.tensor,
-                  .expert = layout.expert > 1 && routed_experts(model) >= layout.tensor ? layout.tensor : 1}))
-    return Rule::heads;
-  if (layout.expert > 1 && !splits_experts(model, layout)) return Rule::experts;
-  if (layout.context > 1 && has_recurrence(model)) return Rule::recurrence;
-  if (attempt.sequence % sequence_parts(layout) != 0) return Rule::sequence;
-  if (layout.virtual_stages > 1 && layout.pipeline == 1) return Rule::interleaving;
-  // The embedding and the head can each make a stage by themselves.
-  if (layout.pipeline * layout.virtual_stages > layer_count(model) + 2) return Rule::stages;
-  if (attempt.global_batch % at_once != 0) return Rule::batch;
-  if (layout.virtual_stages > 1 && attempt.global_batch / at_once % layout.pipeline != 0) return Rule::rounds;
-  if (attempt.training->offload == Offload::parameters && (layout.zero < 3 || layout.pipeline > 1))
-    return Rule::offload;
-  return std::nullopt;
+  const Count chunks = layout.pipeline * layout.virtual_stages;
+  const WideCount devices = WideCount{stage_ranks(layout)} * layout.pipeline;
+  const std::vector<Count>& counts = layout.stage_layers;
+  switch (rule) {
+    case Rule::devices: return devices <= limits::devices;
+    case Rule::heads: {
+      // Experts that are dealt out whole need not divide.
+      const bool deals_experts = layout.expert > 1 && routed_experts(model) >= layout.tensor;
+      return is_splittable(model, {.tensor = layout.tensor, .expert = deals_experts ? layout.tensor : 1});
+    }
+    case Rule::experts: return layout.expert == 1 || splits_experts(model, layout);
+    case Rule::context:
+      return layout.context == 1 || (!has_recurrence(model) && training.attention == AttentionKernel::flash);
+    case Rule::sequence: return attempt.sequence % sequence_parts(layout) == 0;
+    case Rule::interleaving: return layout.virtual_stages == 1 || layout.pipeline > 1;
+    // The embedding and the head can each make a stage by themselves.
+    case Rule::stages: return chunks <= layer_count(model) + 2;
+    case Rule::batch: return attempt.global_batch % at_once == 0;
+    case Rule::rounds:
+      return layout.virtual_stages == 1 || attempt.global_batch / at_once % layout.pipeline == 0;
+    case Rule::offload:
+      return training.offload != Offload::parameters || (layout.zero == 3 && layout.pipeline == 1);
+    case Rule::stage_layers:
+      return counts.empty() || (std::ssize(counts) == chunks &&
+                                std::reduce(counts.begin(), counts.end()) == layer_count(model));
+    case Rule::search: break;
+  }
+  return !attempt.devices || *attempt.devices % devices == 0;
+}
+
+std::optional<Rule> first_broken(const Attempt& attempt) {
+  const auto* rule = std::ranges::find_if(every<Rule>, [&](Rule each) { return !holds(each, attempt); });
+  return rule == every<Rule>.end() ? std::nullopt : std::optional(*rule);
 }
 
 /// Finds the nearest values of single flags that get an attempt past the rule that it breaks.
@@ -107,7 +132,10 @@ class Offers {
     return around(flag, m_attempt.*size, unit, [&](Attempt& attempt, Count value) { attempt.*size = value; });
   }
 
-  [[nodiscard]] std::string text() const { return fmt::format("the nearest that work are {}", fmt::join(m_offers, ", or ")); }
+  [[nodiscard]] std::string text() const {
+    if (m_offers.empty()) return "no one flag mends that, so lower several of the degrees";
+    return fmt::format("the nearest that work are {}", fmt::join(m_offers, ", or "));
+  }
 
  private:
   template <class Set>
@@ -128,13 +156,15 @@ class Offers {
     return *this;
   }
 
-  /// The two rules on the batch go together.
+  /// It may leave other faults as they were, but for the second rule on the batch.
   template <class Set>
   [[nodiscard]] bool works(Count value, const Set& set) const {
     Attempt changed = m_attempt;
     set(changed, value);
-    const auto broken = first_broken(changed);
-    return !broken || *broken > (m_broken == Rule::batch ? Rule::rounds : m_broken);
+    return std::ranges::all_of(every<Rule>, [&](Rule rule) {
+      const bool is_at_stake = rule == m_broken || (m_broken == Rule::batch && rule == Rule::rounds);
+      return holds(rule, changed) || (!is_at_stake && !holds(rule, m_attempt));
+    });
   }
 
   Attempt m_attempt;
@@ -168,7 +198,9 @@ InputError error_for(Rule rule, const Attempt& attempt) {
       return {fmt::format("--tp {}: {}", layout.tensor, obstacle_to(model, {.tensor = layout.tensor})),
               offers.of(tensor_dial).text()};
     case Rule::experts: return expert_error(model, layout, offers);
-    case Rule::recurrence:
+    case Rule::context:
+      if (!has_recurrence(model))
+        return {"--cp needs flash attention", "leave out --cp or --attention naive"};
       return {fmt::format("--cp {}: {} has recurrent layers, which tierline cannot split along the sequence",
                           layout.context, model.name),
               "leave out --cp"};
@@ -200,34 +232,38 @@ InputError error_for(Rule rule, const Attempt& attempt) {
               .of(batch_dial)
               .of(virtual_dial)
               .text()};
-    case Rule::offload: break;
+    case Rule::offload:
+      return {"--offload parameters streams each layer's shards from the host",
+              "use it with --zero 3 and without --pp, or use --offload optimizer"};
+    case Rule::stage_layers:
+      return {
+          fmt::format("--stage-layers gives {} in {}",
+                      count_of(std::reduce(layout.stage_layers.begin(), layout.stage_layers.end()), "layer"),
+                      count_of(std::ssize(layout.stage_layers), "stage")),
+          fmt::format("give {} counts, one for each of --pp x --virtual-stages, and {} in all",
+                      layout.pipeline * layout.virtual_stages, count_of(layer_count(model), "layer"))};
+    case Rule::search: break;
   }
-  return {"--offload parameters streams each layer's shards from the host",
-          "use it with --zero 3 and without --pp, or use --offload optimizer"};
-}
-
-bool has_sound_stages(const Model& model, const TrainingLayout& layout) {
-  const std::vector<Count>& counts = layout.stage_layers;
-  return counts.empty() || (std::ssize(counts) == layout.pipeline * layout.virtual_stages &&
-                            std::reduce(counts.begin(), counts.end()) == layer_count(model));
+  return {fmt::format("--devices {} is no multiple of the {} that --tp, --cp, --dp and --pp take",
+                      attempt.devices.value_or(1), device_count(layout)),
+          offers.of(data_dial).of(pipeline_dial).of(tensor_dial).of(context_dial).text()};
 }
 
 }  // namespace
 
 bool is_possible(const Training& training, const TrainingLayout& layout) {
-  return !first_broken({&training, layout}) && has_sound_stages(training.model, layout);
+  return !first_broken({&training, layout});
 }
 
-void require_possible(const Training& training, const TrainingLayout& layout) {
-  if (const auto rule = first_broken({&training, layout})) throw error_for(*rule, {&training, layout});
-  const std::vector<Count>& counts = layout.stage_layers;
-  refuse_if(
-      !has_sound_stages(training.model, layout),
-      fmt::format("--stage-layers gives {} in {}",
-                  count_of(std::reduce(counts.begin(), counts.end()), "layer"),
-                  count_of(std::ssize(counts), "stage")),
-      fmt::format("give {} counts, one for each of --pp x --virtual-stages, and {} in all",
-                  layout.pipeline * layout.virtual_stages, count_of(layer_count(training.model), "layer")));
+void require_possible(const Training& training, const TrainingLayout& layout, std::optional<Count> devices) {
+  const Attempt attempt{&training, layout, devices};
+  if (!holds(Rule::search, attempt) && holds(Rule::devices, attempt)) throw error_for(Rule::search, attempt);
+  if (const auto rule = first_broken(attempt)) throw error_for(*rule, attempt);
+}
+
+bool fills_its_hosts(const Training& training, const TrainingLayout& layout) {
+  return hosts_for(training.machine, stage_ranks(layout), layout.pipeline) ==
+         ceil_div(device_count(layout), training.machine.topology.devices_per_host);
 }
 
 std::string flags_between(const TrainingLayout& from, const TrainingLayout& to) {
@@ -236,6 +272,8 @@ std::string flags_between(const TrainingLayout& from, const TrainingLayout& to) 
                                     data_dial, zero_dial, batch_dial}) {
     if (from.*value != to.*value) flags += fmt::format(" {} {}", flag, to.*value);
   }
+  if (from.stage_layers != to.stage_layers && !to.stage_layers.empty())
+    flags += fmt::format(" --stage-layers {}", fmt::join(to.stage_layers, ","));
   if (from.recompute != to.recompute) flags += fmt::format(" --recompute {}", name_of(to.recompute));
   if (!from.sequence_parallel && to.sequence_parallel) flags += " --sequence-parallel";
   return flags.erase(0, 1);

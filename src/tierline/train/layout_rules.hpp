@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "tierline/train/training.hpp"
@@ -8,8 +9,12 @@ namespace tierline {
 
 bool is_possible(const Training& training, const TrainingLayout& layout);
 
-/// Throws InputError, offering the nearest that work, unless `layout` is possible.
-void require_possible(const Training& training, const TrainingLayout& layout);
+/// Throws InputError, offering the nearest that work, unless `layout` is possible and divides `devices`.
+void require_possible(const Training& training, const TrainingLayout& layout,
+                      std::optional<Count> devices = {});
+
+/// Whether it takes no more hosts than its devices would fill.
+bool fills_its_hosts(const Training& training, const TrainingLayout& layout);
 
 /// The flags that turn one layout into the other.
 std::string flags_between(const TrainingLayout& from, const TrainingLayout& to);

@@ -1,7 +1,7 @@
 #include "tierline/train/layout_search.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -66,9 +66,18 @@ std::vector<Family> families_of(const Training& training, const LayoutWishes& wi
   return families;
 }
 
+/// Those that leave devices idle in a host go, unless there are no others.
+void keep_whole_hosts(std::vector<Family>& families, const Training& training) {
+  std::vector<Family> whole = families;
+  for (Family& family : whole)
+    std::erase_if(family, [&](const TrainingLayout& layout) { return !fills_its_hosts(training, layout); });
+  std::erase(whole, Family{});
+  if (!whole.empty()) families = std::move(whole);
+}
+
 bool is_better(const LayoutTrial& a, const LayoutTrial& b) {
   if (a.fits != b.fits) return a.fits;
-  return a.fits ? std::pair(a.time.value, a.peak) < std::pair(b.time.value, b.peak) : a.peak < b.peak;
+  return a.fits ? std::pair(a.time.value, a.peak) < std::pair(b.time.value, b.peak) : a.fullness < b.fullness;
 }
 
 /// Finds the best way to run layouts whose degrees are settled.
@@ -81,19 +90,23 @@ class ScheduleSearch {
 
   LayoutTrial best_for(TrainingLayout layout) {
     m_best.reset();
-    const std::vector<Count> batches = choices(m_wishes.micro_batch, m_training.global_batch / layout.data);
     for (const Count zero : zero_stages(layout)) {
       layout.zero = zero;
       for (Count chunks = m_wishes.virtual_stages.value_or(1);
            chunks <= m_wishes.virtual_stages.value_or(most_virtual_stages); ++chunks) {
         layout.virtual_stages = chunks;
-        for (const Count batch : batches) {
-          layout.micro_batch = batch;
-          // What does not fit will not with a larger micro-batch.
-          if (is_possible(m_training, layout) && !try_recomputing(layout)) break;
-        }
+        layout.stage_layers = m_wishes.stage_layers;
+        layout.micro_batch = m_wishes.micro_batch.value_or(1);
+        if (!is_possible(m_training, layout)) continue;
+        if (layout.pipeline > 1 && layout.stage_layers.empty())
+          layout.stage_layers = balanced_layers(m_planner.plan(layout));
+        try_micro_batches(layout);
       }
     }
+    // Even stages may need less room, and so less recomputation.
+    layout = m_best.value_or(LayoutTrial{}).layout;
+    if (std::exchange(layout.stage_layers, m_wishes.stage_layers) != m_wishes.stage_layers)
+      try_micro_batches(layout);
     return m_best.value_or(LayoutTrial{});
   }
 
@@ -106,25 +119,36 @@ class ScheduleSearch {
     return m_training.offload == Offload::none ? std::vector<Count>{0} : std::vector<Count>{0, 2};
   }
 
-  /// The least that fits is the fastest. Says whether any does.
-  bool try_recomputing(TrainingLayout layout) {
+  /// What does not fit will not with a larger micro-batch. Nor is a pipeline faster again, once its bubble
+  /// has grown by more than its products gain.
+  void try_micro_batches(TrainingLayout layout) {
+    std::optional<Seconds> last;
+    for (const Count batch : choices(m_wishes.micro_batch, m_training.global_batch / layout.data)) {
+      layout.micro_batch = batch;
+      if (!is_possible(m_training, layout)) continue;
+      const auto time = try_recomputing(layout);
+      if (!time || (layout.pipeline > 1 && last && *time > *last)) return;
+      last = time;
+    }
+  }
+
+  /// The least that fits is the fastest. Its time, if any does.
+  std::optional<Seconds> try_recomputing(TrainingLayout layout) {
     for (const Recompute recompute : every<Recompute>) {
       if (recompute != m_wishes.recompute.value_or(recompute)) continue;
       layout.recompute = recompute;
-      if (consider(m_planner.plan(layout))) return true;
+      if (const auto time = consider(m_planner.plan(layout))) return time;
     }
-    return false;
+    return std::nullopt;
   }
 
-  bool consider(const StepPlan& plan) {
+  std::optional<Seconds> consider(const StepPlan& plan) {
     ++m_tried;
     const TrainingMemory memory = memory_of(plan);
-    if (!fits(memory) && m_best && (m_best->fits || m_best->peak <= peak_of(memory))) return false;
-    const Floor floor = floor_of(plan);
-    if (m_best && m_best->fits && floor.time > m_best->time) return true;
-    const LayoutTrial trial = trial_of(plan, memory, floor, m_estimator);
+    if (!fits(memory) && m_best && m_best->fullness <= fullness_of(memory)) return std::nullopt;
+    const LayoutTrial trial = trial_of(plan, memory, floor_of(plan), m_estimator);
     if (!m_best || is_better(trial, *m_best)) m_best = trial;
-    return trial.fits;
+    return trial.fits ? std::optional(trial.time) : std::nullopt;
   }
 
   const Training& m_training;
@@ -145,14 +169,7 @@ class ScheduleSearch {
       break;
     }
   }
-    const TrainingLayout wished = plainest_layout(wishes);
-  if (nearest.empty()) {
-    refuse_if(devices % (WideCount{stage_ranks(wished)} * wished.pipeline) != 0,
-              fmt::format("--devices {} is no multiple of the --tp, --cp, --dp and --pp that are given", devices),
-              "change them, or leave some out");
-    require_possible(training, wished);
-  }
-
+  if (nearest.empty()) require_possible(training, plainest_layout(wishes), devices);
   throw InputError(
       fmt::format("--devices {}: with these flags, no layout divides {} and --global-batch {} among so many",
                   devices, training.model.name, training.global_batch),
@@ -178,8 +195,9 @@ TrainingLayout plainest_layout(const LayoutWishes& wishes) {
 }
 
 LayoutSearch search_layouts(const Training& training, const LayoutWishes& wishes, Count devices) {
-  const std::vector<Family> families = families_of(training, wishes, devices);
+  std::vector<Family> families = families_of(training, wishes, devices);
   if (families.empty()) refuse_devices(training, wishes, devices);
+  keep_whole_hosts(families, training);
   std::vector<LayoutSearch> parts(families.size());
   in_parallel(families.size(), [&](std::size_t family) {
     ScheduleSearch search(training, wishes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -80,6 +81,11 @@ inline Bytes peak_of(const TrainingMemory& memory) { return sum_of(memory.fulles
 inline Bytes usable(const TrainingMemory& memory) { return memory.total - memory.held_back; }
 inline bool fits_host(const TrainingMemory& memory) {
   return memory.on_host <= memory.host_total.value_or(memory.on_host);
+}
+/// Of the device or the host, whichever is fuller.
+inline double fullness_of(const TrainingMemory& memory) {
+  return std::max(peak_of(memory) / usable(memory),
+                  memory.host_total ? memory.on_host / *memory.host_total : 0);
 }
 inline bool fits(const TrainingMemory& memory) {
   return peak_of(memory) <= usable(memory) && fits_host(memory);

@@ -32,6 +32,30 @@ std::vector<Count> chunk_layers(const Model& model, const TrainingLayout& layout
              : layout.stage_layers;
 }
 
+std::vector<Count> layers_beside_head(Count layers, const TrainingLayout& layout, double head) {
+  const auto stages = static_cast<std::size_t>(layout.pipeline);
+  std::vector<Count> counts = deal_layers(layers, layout.pipeline * layout.virtual_stages);
+  std::vector<double> loads(stages);
+  for (std::size_t chunk = 0; chunk < counts.size(); ++chunk)
+    loads[chunk % stages] += static_cast<double>(counts[chunk]);
+  loads.back() += head;
+  const double before = std::ranges::max(loads);
+  // Of stages with equal loads the latest takes a layer, since it has fewest micro-batches to keep.
+  for (std::size_t from = counts.size() - 1;;) {
+    const auto least = std::ranges::min_element(loads.rbegin(), loads.rend());
+    while (counts[from] == 0 && from >= stages) from -= stages;
+    if (*least + 1 >= loads.back() || counts[from] == 0) break;
+    auto to = static_cast<std::size_t>(loads.rend() - least - 1);
+    for (std::size_t chunk = to; chunk < counts.size(); chunk += stages)
+      to = counts[chunk] < counts[to] ? chunk : to;
+    --counts[from];
+    ++counts[to];
+    --loads.back();
+    ++*least;
+  }
+  return std::ranges::max(loads) < before ? counts : std::vector<Count>{};
+}
+
 Staging staging_of(const Training& training, const TrainingLayout& layout,
                    std::span<const Segment> segments) {
   std::vector<Chunk> chunks = chunks_of(training.model, layout, segments);

@@ -28,6 +28,10 @@ struct Staging {
 /// The layers of each virtual stage, in the order of the forward pass.
 std::vector<Count> chunk_layers(const Model& model, const TrainingLayout& layout);
 
+/// The same, with the last stage relieved of what its `head` weighs, in layers. Empty if the busiest stage
+/// gains nothing by that.
+std::vector<Count> layers_beside_head(Count layers, const TrainingLayout& layout, double head);
+
 Staging staging_of(const Training& training, const TrainingLayout& layout, std::span<const Segment> segments);
 
 /// Over all the stage's chunks.

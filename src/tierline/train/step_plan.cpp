@@ -104,6 +104,17 @@ StepPlan StepPlanner::plan(const TrainingLayout& layout) {
   return plan;
 }
 
+std::vector<Count> balanced_layers(const StepPlan& plan) {
+  const Model& model = plan.training->model;
+  EnumMap<Segment::Kind, Flops> work;
+  for (std::size_t i = 0; i < plan.segments.size(); ++i) {
+    const auto runs = static_cast<double>(std::max<std::size_t>(plan.segments[i].layers.size(), 1));
+    work[plan.segments[i].kind] += plan.work[i].forward.totals.matrix * plan.work[i].parts * runs;
+  }
+  const Flops layer = work[Segment::Kind::layer] / static_cast<double>(layer_count(model));
+  return layers_beside_head(layer_count(model), plan.layout, work[Segment::Kind::loss] / layer);
+}
+
 TrainingPhase phase_of(Turn turn) {
   if (turn <= Turn::later_forward) return TrainingPhase::forward;
   return turn == Turn::update ? TrainingPhase::optimizer : TrainingPhase::backward;

@@ -69,6 +69,10 @@ class StepPlanner {
   std::map<std::tuple<Split, Count>, std::map<Resource, Piece>> m_borders;
 };
 
+/// The layers of each virtual stage, so that all stages have about as much arithmetic, the head's included.
+/// Empty if the default does as well.
+std::vector<Count> balanced_layers(const StepPlan& plan);
+
 enum class TrainingPhase : std::uint8_t { forward, backward, optimizer };
 constexpr auto names_of(TrainingPhase /*tag*/) { return make_names("forward", "backward", "optimizer"); }
 

@@ -33,8 +33,35 @@ std::optional<WeightScheme> weights_of(const Training& training) {
   const Model& model = training.model;
   if (training.lora_rank > 0 && (training.frozen || model.stored_as || model.unread_quantization))
     return training.frozen;
-  const bool is_fp8 = training.precision == TrainingPrecision::fp8;
+  const bool is_fp8 = training.precision == TrainingPrecision::fp8 && training.lora_rank == 0;
   return parse_weight_scheme(is_fp8 ? formats::fp8.name : plain_format(training.precision).name);
+}
+
+/// No engine trains with sums in fp16, and frozen weights are widened to the precision of training.
+Machine with_usable_peaks(Machine machine, TrainingPrecision asked) {
+  for (const Precision precision : every<Precision>) {
+    const bool is_usable = precision <= Precision::tf32 ||
+                           (precision <= Precision::bf16 && asked != TrainingPrecision::fp32) ||
+                           (precision == Precision::fp8 && asked == TrainingPrecision::fp8);
+    if (!is_usable) machine.peaks[precision].reset();
+  }
+  return machine;
+}
+
+void check_frozen_weights(const Training& training, const Storage& storage) {
+  const Format& matrices = storage.matrices.format;
+  refuse_if(is_ggml(storage.weights, training.model),
+            fmt::format("adapters are not trained on llama.cpp's {} weights", storage.weights.name),
+            "use --weights nf4 for QLoRA, or --weights bf16");
+  refuse_if(
+      training.frozen && bits_per_element(matrices) >= 16 &&
+          bits_per_element(matrices) != bits_per_element(plain_format(training.precision)),
+      fmt::format("--weights {}: frozen weights that are not quantized have the width of --precision {}",
+                  storage.weights.name, name_of(training.precision)),
+      "leave out --weights, or change --precision");
+  refuse_if(training.precision == TrainingPrecision::fp8 && matrices.name != formats::fp8.name,
+            "--precision fp8 under adapters needs frozen weights in fp8",
+            "add --weights fp8, or use --precision bf16");
 }
 
 }  // namespace
@@ -48,12 +75,10 @@ Numerics numerics_of(const Training& training) {
             "use --precision bf16");
   const Format plain = plain_format(training.precision);
   Storage storage = choose_storage(training.model, weights_of(training), plain);
-  if (training.lora_rank > 0 && is_ggml(storage.weights, training.model)) {
-    throw InputError(fmt::format("adapters are not trained on llama.cpp's {} weights", storage.weights.name),
-                     "use --weights nf4 for QLoRA, or --weights bf16");
-  }
+  if (training.lora_rank > 0) check_frozen_weights(training, storage);
+
   storage.plain = plain;
-  return choose_numerics(storage, training.machine);
+  return choose_numerics(storage, with_usable_peaks(training.machine, training.precision));
 }
 
 Parallelism layer_split(const TrainingLayout& layout) {
@@ -83,7 +108,8 @@ StatePlan state_plan_of(const Training& training, const TrainingLayout& layout) 
                  .experts = replicas_of(layer_split(layout).tensor),
                  .offload = training.offload,
                  .host_sharers = std::min(device_count(layout), training.machine.topology.devices_per_host)};
-  if (layout.pipeline > 1) plan.pipeline_span = device_count(layout) - stage_ranks(layout);
+  // Two ranks half the devices apart share a link or a host just when all the devices do.
+  if (layout.pipeline > 1) plan.pipeline_span = ceil_div(device_count(layout), Count{2});
   return plan;
 }
 

@@ -36,7 +36,7 @@ struct TrainingAdviser {
     const auto trial = try_if_possible(training, layout);
     if (!trial) return;
     const bool helps = now.fits ? trial->fits && now.time / trial->time > 1 + least_change
-                                : trial->fits || trial->peak / now.peak < 1 - least_change;
+                                : trial->fits || trial->fullness / now.fullness < 1 - least_change;
     if (helps)
       advice.push_back({std::move(change), std::move(cost), *trial,
                         resource_name(training.machine, limit_of(trial->floor))});
@@ -53,7 +53,7 @@ struct TrainingAdviser {
   template <class Value>
   void set(Value TrainingLayout::* field, Value value, std::string cost) {
     TrainingLayout layout = now.layout;
-    layout.*field = value;
+    layout.*field = std::move(value);
     rearrange(layout, std::move(cost));
   }
 
@@ -77,6 +77,11 @@ void try_schedules(TrainingAdviser& adviser) {
     adviser.set(&TrainingLayout::micro_batch, *(own - 1), "smaller products, and more passes");
   adviser.set(&TrainingLayout::virtual_stages, layout.virtual_stages * 2, "more copies between stages");
   adviser.set(&TrainingLayout::virtual_stages, Count{1}, "a larger bubble");
+  if (layout.pipeline > 1) {
+    StepPlanner planner(adviser.base);
+    if (std::vector<Count> layers = balanced_layers(planner.plan(layout)); !layers.empty())
+      adviser.set(&TrainingLayout::stage_layers, std::move(layers), "uneven stages");
+  }
   adviser.set(&TrainingLayout::sequence_parallel, true, "twice as many collectives, half as large");
 }
 
@@ -182,8 +187,7 @@ std::vector<TrainingAdvice> advise(const Training& training, const LayoutTrial& 
   try_numbers(adviser);
   try_hardware(adviser);
   std::ranges::stable_sort(adviser.advice, {}, [](const TrainingAdvice& each) {
-    return std::pair(!each.trial.fits,
-                     each.trial.fits ? each.trial.time.value : as_traffic(each.trial.peak).value);
+    return std::pair(!each.trial.fits, each.trial.fits ? each.trial.time.value : each.trial.fullness);
   });
   return std::move(adviser.advice);
 }

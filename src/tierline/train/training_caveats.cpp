@@ -6,6 +6,8 @@
 
 #include "tierline/core/display.hpp"
 #include "tierline/lower/sharding.hpp"
+#include "tierline/machine/topology.hpp"
+#include "tierline/train/layout_rules.hpp"
 
 namespace tierline {
 namespace {
@@ -23,6 +25,11 @@ void note_state(Caveats& caveats, const Training& training, const TrainingLayout
       "there through the whole step.",
       bytes(formats.weights), bytes(formats.gradients), formats.master ? "its master copy and " : "",
       training.optimizer == Optimizer::sgd ? "its momentum" : "its two moments", optimizer));
+  if (training.precision == TrainingPrecision::fp8 && training.lora_rank == 0) {
+    caveats.assumptions.emplace_back(
+        "Weights are read and gathered in fp8, which engines offer as an option. Casting them is not "
+        "counted.");
+  }
   const Model& model = training.model;
   if (training.lora_rank > 0) {
     caveats.assumptions.emplace_back(
@@ -33,7 +40,7 @@ void note_state(Caveats& caveats, const Training& training, const TrainingLayout
         "The checkpoint is quantized, but all its weights are trained in {}; --lora-rank keeps them frozen.",
         name_of(training.precision)));
   }
-  if (layout.zero >= 2 && layout.pipeline > 1) {
+  if (layout.zero >= 2 && layout.pipeline > 1 && layout.context * layout.data > 1) {
     caveats.warnings.push_back(
         fmt::format("A pipeline holds its stage's whole {}gradients through the step, so --zero {} takes "
                     "more room than --zero 1.",
@@ -73,6 +80,15 @@ void note_layout(Caveats& caveats, const Training& training, const Assessment& a
         "pipeline. What replicas exchange runs beside the kernels.",
         layout.pipeline > 1 ? fmt::format(" of the busiest stage ({})", assessment.busiest + 1) : "",
         training.machine.topology.devices_per_host));
+  }
+  if (!fills_its_hosts(training, layout)) {
+    caveats.warnings.push_back(
+        fmt::format("Each stage is spread evenly over hosts of its own or lies within one, so these {} take "
+                    "{} of {}. The "
+                    "idle devices are not in the cost.",
+                    count_of(device_count(layout), "device"),
+                    count_of(hosts_for(training.machine, stage_ranks(layout), layout.pipeline), "host"),
+                    training.machine.topology.devices_per_host));
   }
   if (routed_experts(training.model) > 0) {
     caveats.assumptions.push_back(

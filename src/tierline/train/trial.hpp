@@ -9,6 +9,7 @@ namespace tierline {
 struct LayoutTrial {
   TrainingLayout layout;
   Bytes peak;
+  double fullness = 0;
   bool fits = false;
   Floor floor;
   Seconds time;  ///< the estimate
@@ -17,7 +18,7 @@ struct LayoutTrial {
 inline LayoutTrial trial_of(const StepPlan& plan, const TrainingMemory& memory, const Floor& floor,
                             Estimator& estimator) {
   const Seconds time = std::max(total_of(estimator.time(timeline_of(plan)).timing), floor.time);
-  return {plan.layout, peak_of(memory), fits(memory), floor, time};
+  return {plan.layout, peak_of(memory), fullness_of(memory), fits(memory), floor, time};
 }
 
 /// `layout` must be possible.
