@@ -22,10 +22,20 @@ def is_bridge(row: Row) -> bool:
     return row["source"] == "megatron-bridge"
 
 
+def engine_of(row: Row) -> str:
+    if "megatron" in row["source"]:
+        return "megatron"
+    return "fsdp" if row["source"] == "llm-foundry" else "torchtitan"
+
+
 def noted_flags(row: Row) -> list[str]:
     """What a row's note says, or its framework implies."""
+    if row["scored"] == "1":
+        flags = ["--attention", row["attention"], "--virtual-stages", row["virtual_stages"]]
+        return flags + ["--sequence-parallel"] * int(row["sequence_parallel"])
     note = row["note"]
     flags = ["--sequence-parallel", "--routing", "balanced"]
+
     if is_bridge(row) or "async" in note.lower():
         flags += ["--tp-overlap", "on"]
     for key, flag in (("ep", "--ep"), ("vp", "--virtual-stages")):
@@ -47,7 +57,7 @@ def ask(tierline: str, data: Path, row: Row, flags: list[str]) -> Any:
     own_file = Path(__file__).parent / "training" / f"{row['device']}.toml"
     stated = {
         "--device": str(own_file) if own_file.exists() else row["device"],
-        "--engine": "megatron" if is_bridge(row) else "torchtitan",
+        "--engine": engine_of(row),
         "--precision": row["precision"].replace("mxfp8", "fp8"),
         "--zero": row["zero_stage"] or "1",
         "--seq": row["seq_len"],
@@ -74,6 +84,7 @@ def main() -> None:
 
     errors: dict[str, list[float]] = defaultdict(list)
     in_range = []
+    fullness = []
     for row in rows:
         measured = float(row["value"])
         if row["metric"] == "peak_gib":
@@ -83,6 +94,9 @@ def main() -> None:
             for group, fusion in cases.items():
                 answer = ask(arguments.tierline, arguments.data, row, ["--loss-fusion", fusion])
                 errors[group].append(answer["capacity"]["reserved_bytes"] / GIB / measured - 1)
+        elif row["scored"] == "1":
+            capacity = ask(arguments.tierline, arguments.data, row, [])["capacity"]
+            fullness.append(capacity["peak_bytes"] / capacity["total_bytes"])
         elif is_bridge(row):
             pace = ask(arguments.tierline, arguments.data, row, [])["pace"]
             rate = {end: pace[end]["tokens_per_s_per_device"] for end in ("slow", "estimate", "fast")}
@@ -95,6 +109,8 @@ def main() -> None:
         median = statistics.median(map(abs, values))
         print(f"| {group} | {len(values)} | {median:.1%} | {min(values):+.0%} | {max(values):+.0%} |")
     print(f"\n{sum(in_range)} of {len(in_range)} times are within their range.")
+    over = sum(share > 1 for share in fullness)
+    print(f"{over} of {len(fullness)} fitted runs are put over capacity; the fullest at {max(fullness):.1%}.")
 
 
 if __name__ == "__main__":

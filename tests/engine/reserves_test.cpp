@@ -30,7 +30,7 @@ TEST(Profiles, TheNearestEarlierOneIsTaken) {
     EXPECT_EQ(name_of(find_profile(asked)), taken);
   }
   for (const EngineKind kind : every<EngineKind>)
-    EXPECT_THAT(find_profile(name_of(kind)).source, Not(testing::IsEmpty()));
+    EXPECT_THAT(find_profile(name_of(kind), purpose_of(kind)).source, Not(testing::IsEmpty()));
   EXPECT_THAT(REFUSAL(find_profile("vlm")), HasSubstr("use vllm, sglang"));
   EXPECT_THAT(REFUSAL(find_profile("vllm@latest")), HasSubstr("vllm@0.19.0"));
 }

@@ -206,7 +206,7 @@ class Simulator {
     // No step overtakes another in a pipeline.
     station.last_end = std::max(m_now + cost.latency, station.last_end);
     plan(station.last_end, Event::Kind::step_ends, &pool, place);
-    if (station.free_at < station.last_end) plan(station.free_at, Event::Kind::replica_wakes, &pool, place);
+    if (station.free_at != station.last_end) plan(station.free_at, Event::Kind::replica_wakes, &pool, place);
     if (pool.usage.stints.size() < m_options.most_stints) record(pool, place);
   }
 

@@ -24,7 +24,7 @@ Platform platform_of(const Training& training);
 
 Estimator estimator_for(const Training& training);
 
-/// The techniques that no measured run of the engine used.
+/// Those that no evidence can close, such as techniques that no measured run of the engine used.
 std::vector<Gap> gaps_of(const Training& training, const TrainingLayout& layout);
 
 Job job_of(const StepPlan& plan);

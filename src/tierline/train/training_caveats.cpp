@@ -12,7 +12,7 @@
 namespace tierline {
 namespace {
 
-/// Peaks were predicted to about this share.
+/// Published peaks were often a tenth above the predicted ones.
 constexpr double tight_share = 0.9;
 
 void note_state(Caveats& caveats, const Training& training, const TrainingLayout& layout) {
@@ -99,7 +99,7 @@ void note_layout(Caveats& caveats, const Training& training, const Assessment& a
   const TrainingMemory& memory = assessment.memory;
   if (fits(memory) && peak_of(memory) / usable(memory) > tight_share)
     caveats.warnings.emplace_back(
-        "Under a tenth of the memory is spare, and real peaks differ from this one by more than that; see "
+        "Under a tenth of the memory is spare, and real peaks can exceed this one by more than that; see "
         "--headroom.");
   if (memory.on_host.value > 0 && !memory.host_total)
     caveats.left_out.emplace_back("Whether the host has the room: see --host-memory.");
