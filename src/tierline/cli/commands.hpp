@@ -16,6 +16,9 @@ Command model_command();
 Command devices_command();
 /// `op`, then the commands under it.
 std::vector<Command> op_commands();
+Command inspect_command();
+/// `kernel`, then the commands under it.
+std::vector<Command> kernel_commands();
 Command calibrate_command();
 Command audit_command();
 /// `bench`, then the commands under it.

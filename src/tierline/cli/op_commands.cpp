@@ -34,14 +34,7 @@ struct Reader {
   }
 
   [[nodiscard]] Tile tile(Tile fallback) const {
-    const auto parse = [](std::string_view text) {
-      const std::string typed = lower_case(text);
-      const auto sides = split(typed, 'x');
-      if (sides.size() > 2)
-        throw InputError(in_quotes(text) + " is not a tile", "write it like 64 or 128x256");
-      return Tile{parse_count(sides.front(), 1, limits::width), parse_count(sides.back(), 1, limits::width)};
-    };
-    const Tile value = arguments.parsed("--tile", parse).value_or(fallback);
+    const Tile value = read_tile(arguments, limits::width).value_or(fallback);
     record("--tile", fmt::format("{}x{}", value.rows, value.columns));
     return value;
   }

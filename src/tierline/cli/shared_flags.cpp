@@ -106,6 +106,15 @@ std::vector<Count> read_stage_layers(const Arguments& arguments, Count least) {
   return arguments.parsed("--stage-layers", parse).value_or(std::vector<Count>());
 }
 
+std::optional<Tile> read_tile(const Arguments& arguments, Count most) {
+  return arguments.parsed("--tile", [&](std::string_view text) {
+    const std::string typed = lower_case(text);
+    const auto sides = split(typed, 'x');
+    if (sides.size() > 2) throw InputError(in_quotes(text) + " is not a tile", "write it like 64 or 128x256");
+    return Tile{parse_count(sides.front(), 1, most), parse_count(sides.back(), 1, most)};
+  });
+}
+
 Parameter attention_flag() {
   return {"--attention", "flash|naive", "Naive attention stores its scores (default: flash)"};
 }

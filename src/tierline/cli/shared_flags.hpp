@@ -31,6 +31,9 @@ Count read_tp(const Arguments& arguments);
 /// Empty without --stage-layers.
 std::vector<Count> read_stage_layers(const Arguments& arguments, Count least = 1);
 
+/// --tile, with sides of at most `most`.
+std::optional<Tile> read_tile(const Arguments& arguments, Count most);
+
 Parameter attention_flag();
 AttentionKernel read_attention(const Arguments& arguments);
 

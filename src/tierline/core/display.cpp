@@ -76,7 +76,11 @@ std::string display(Share share) {
 }
 
 std::string count_of(Count count, std::string_view noun) {
-  return fmt::format("{} {}{}", display(count), noun, count == 1 ? "" : "s");
+  return count_of(count, noun, std::string(noun) + "s");
+}
+
+std::string count_of(Count count, std::string_view noun, std::string_view plural) {
+  return fmt::format("{} {}", display(count), count == 1 ? noun : plural);
 }
 
 std::string list_of(std::span<const std::string> items, std::string_view conjunction) {

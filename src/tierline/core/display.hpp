@@ -34,6 +34,7 @@ std::string display(Factor factor);
 
 /// "1 layer", "32 layers".
 std::string count_of(Count count, std::string_view noun);
+std::string count_of(Count count, std::string_view noun, std::string_view plural);
 
 /// "a", "a or b", "a, b or c".
 std::string list_of(std::span<const std::string> items, std::string_view conjunction);

@@ -16,6 +16,7 @@ inline constexpr Count requests = 10'000'000;  ///< in a simulation
 inline constexpr Count sweep_points = 10'000'000;
 inline constexpr Count line_bytes = Count{64} << 20U;  ///< of a trace
 inline constexpr Count columns = Count{1} << 16U;      ///< of a trace
+inline constexpr Count snapshot_bytes = Count{4} << 30U;
 inline constexpr Count devices = Count{1} << 20U;
 inline constexpr Count width = Count{1} << 30U;  ///< one dimension of a tensor
 

@@ -47,8 +47,15 @@ std::string from_utf16(std::string_view bytes, std::endian order) {
   return text;
 }
 
+/// Without a branch for each byte, since traces are gigabytes of it.
+bool is_ascii(std::string_view bytes) {
+  unsigned char bits = 0;
+  for (const char byte : bytes) bits |= static_cast<unsigned char>(byte);
+  return bits < 0x80;
+}
+
 std::string from_utf8_or_latin1(std::string_view bytes) {
-  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return std::string(bytes);
+  if (is_ascii(bytes)) return std::string(bytes);
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
@@ -62,6 +69,8 @@ std::string from_utf8_or_latin1(std::string_view bytes) {
 
 /// No-break spaces come with text that was copied from a web page.
 std::string with_plain_spacing(std::string_view text) {
+  if (text.find('\r') == std::string_view::npos && text.find('\xC2') == std::string_view::npos)
+    return std::string(text);
   std::string result;
   result.reserve(text.size());
   while (!text.empty()) {

@@ -1,53 +1,35 @@
 #include "tierline/io/lines.hpp"
 
-#include <cerrno>
-#include <system_error>
+#include <algorithm>
 
 #include <fmt/core.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
 
 namespace tierline {
-namespace {
 
-InputError unreadable_stream() {
-  return {"cannot read it: " + std::generic_category().message(errno), "check the path and its permissions"};
-}
-
-}  // namespace
-
-// zlib passes on unchanged what is not compressed.
-LineReader::LineReader(const std::filesystem::path& path)
-    : m_name(path == "-" ? "standard input" : path.string()),
-      m_file(path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rb"), gzclose) {
-  if (!m_file) throw unreadable_stream().at(m_name);
-}
-
-std::string LineReader::place() const { return fmt::format("{}:{}", m_name, m_line); }
+std::string LineReader::place() const { return fmt::format("{}:{}", name(), m_line); }
 
 void LineReader::read_more() {
-  constexpr int piece_bytes = 65536;
-  std::string piece(piece_bytes, '\0');
-  const int size = gzread(m_file.get(), piece.data(), piece_bytes);
-  int status = Z_OK;
-  gzerror(m_file.get(), &status);
-  if (status == Z_ERRNO) throw unreadable_stream();
-  refuse_if(status != Z_OK, "the compressed file is damaged or cut off", "download it again");
-  piece.resize(size);
-  m_is_drained = size < piece_bytes;
-  m_text += m_decoder.decode(piece, m_is_drained);
+  m_text.erase(0, std::exchange(m_next, 0));
+  within(name(), [&] {
+    const std::string piece = m_bytes.next();
+    m_is_drained = piece.empty();
+    m_text += m_decoder.decode(piece, m_is_drained);
+  });
+}
+
+std::string_view LineReader::ahead(std::size_t least) {
+  while (!m_is_drained && m_text.size() < m_next + least) read_more();
+  return std::string_view(m_text).substr(m_next);
 }
 
 std::optional<std::string_view> LineReader::next() {
   std::size_t end = m_text.find('\n', m_next);
   while (end == std::string::npos && !m_is_drained && m_text.size() - m_next <= limits::line_bytes) {
-    m_text.erase(0, m_next);
-    m_next = 0;
-    const std::size_t searched = m_text.size();
-    within(m_name, [&] { read_more(); });
+    const std::size_t searched = m_text.size() - m_next;
+    read_more();
     end = m_text.find('\n', searched);
   }
   if (m_next >= m_text.size()) return std::nullopt;
@@ -59,7 +41,7 @@ std::optional<std::string_view> LineReader::next() {
         "check that it is the right file");
   }
   m_last = m_next;
-  m_next += text.size() + 1;
+  m_next = std::min(m_next + text.size() + 1, m_text.size());
   return text;
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "tierline/core/integer.hpp"
+#include "tierline/io/byte_stream.hpp"
 #include "tierline/io/encoding.hpp"
-
-struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it
 
 namespace tierline {
 
@@ -18,14 +17,21 @@ namespace tierline {
 class LineReader {
  public:
   /// The path "-" is standard input.
-  explicit LineReader(const std::filesystem::path& path);
+  explicit LineReader(const std::filesystem::path& path) : m_bytes(path) {}
+  explicit LineReader(ByteStream bytes) : m_bytes(std::move(bytes)) {}
 
   /// A line without its end, valid until the next call. Refuses one of over limits::line_bytes.
   std::optional<std::string_view> next();
   /// Makes next() give the last line once more, for a caller that only looked at it.
   void put_back();
 
-  [[nodiscard]] const std::string& name() const { return m_name; }
+  /// The text that has not been taken: at least so many bytes of it, or all. Valid until the next call.
+  std::string_view ahead(std::size_t least);
+  /// Takes so many of those bytes, whose lines are not counted.
+  void skip(std::size_t bytes) { m_next += bytes; }
+
+  [[nodiscard]] const ByteStream& bytes() const { return m_bytes; }
+  [[nodiscard]] const std::string& name() const { return m_bytes.name(); }
   /// The number of the last line, from 1.
   [[nodiscard]] Count line() const { return m_line; }
   /// "trace.csv:7"
@@ -34,8 +40,7 @@ class LineReader {
  private:
   void read_more();
 
-  std::string m_name;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> m_file;
+  ByteStream m_bytes;
   TextDecoder m_decoder;
   std::string m_text;
   std::size_t m_last = 0;  ///< where the last line starts in m_text

@@ -13,6 +13,8 @@
 namespace tierline {
 namespace {
 
+constexpr Format raw_bytes{.name = "bytes", .block_bits = 8};
+
 TensorId add_input(ProgramBuilder& builder, std::string name, const MatrixShape& shape,
                    Role role = Role::activations) {
   return builder.add(Tensor{.name = std::move(name),
@@ -105,11 +107,11 @@ SingleOperator lower_moe(const MoeShape& shape, const Plan& plan) {
 
 SingleOperator lower_collective(const Collective& collective, Bytes buffer) {
   using enum Collective::Kind;
-  constexpr Format bytes{.name = "bytes", .block_bits = 8};
+
   const Count part = ceil_div(buffer.value, collective.ranks);
   ProgramBuilder builder(Fusion::full);
   const TensorId input =
-      add_input(builder, "input", {1, collective.kind == all_gather ? part : buffer.value, bytes});
+      add_input(builder, "input", {1, collective.kind == all_gather ? part : buffer.value, raw_bytes});
   const std::string name(name_of(collective.kind));
   const TensorId result = add_result_like(builder, name, input);
   builder[result].columns = collective.kind == reduce_scatter ? part : buffer.value;
@@ -127,6 +129,17 @@ SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChai
     inputs = {add_streaming(builder, fmt::format("elementwise_{}", i), inputs, flops)};
   }
   return finish(builder, inputs.front());
+}
+
+SingleOperator lower_pass(std::span<const Bytes> inputs, Bytes result) {
+  ProgramBuilder builder(Fusion::full);
+  Operator op{"pass", Streaming{}};
+  for (const Bytes size : inputs)
+    op.operands.push_back(read_of(builder, add_input(builder, "input", {1, size.value, raw_bytes})));
+  const TensorId output = add_input(builder, "result", {1, result.value, raw_bytes});
+  op.operands.push_back(write_of(builder, output));
+  builder.add(std::move(op));
+  return finish(builder, output);
 }
 
 SingleOperator lower_pair(const MatrixShape& shape, const OperatorPair& pair, Fusion fusion) {

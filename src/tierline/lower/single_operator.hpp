@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "tierline/lower/plan.hpp"
 
 namespace tierline {
@@ -56,6 +58,9 @@ struct ElementwiseChain {
   Fusion fusion = Fusion::full;
 };
 SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChain& chain);
+
+/// One pass that reads each of `inputs`, and writes a result of its own size.
+SingleOperator lower_pass(std::span<const Bytes> inputs, Bytes result);
 
 /// One element-wise operator after another, whose result is the second's.
 struct OperatorPair {

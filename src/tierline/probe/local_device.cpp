@@ -5,22 +5,11 @@
 #include <fmt/core.h>
 #include <fmt/ranges.h>
 
-#include "tierline/core/text.hpp"
-#include "tierline/io/json.hpp"
+#include "tierline/machine/device_text.hpp"
 #include "tierline/measure/curve_fits.hpp"
 
 namespace tierline {
 namespace {
-
-/// JSON's escapes are also TOML's.
-std::string toml_string(std::string_view text) { return Json(printable(text)).dump(); }
-
-std::string with_unit(Count count) { return std::to_string(count); }
-std::string with_unit(const std::string& text) { return text; }
-std::string with_unit(Bytes size) { return fmt::format("{} B", size.value); }
-std::string with_unit(ByteRate rate) { return fmt::format("{:.6f} GB/s", rate.value / 1e9); }
-std::string with_unit(FlopRate rate) { return fmt::format("{:.3f} GFLOP/s", rate.value / 1e9); }
-std::string with_unit(Seconds time) { return fmt::format("{:.2f} ns", time.value * 1e9); }
 
 class DeviceFileWriter {
  public:
@@ -33,24 +22,17 @@ class DeviceFileWriter {
     if (!m_device.shares_host_memory) write_host();
     write_scale_up();
     if (m_probe.cluster && m_probe.cluster->network) {
-      table("network");
+      m_file.table("network");
       write_link(*m_probe.cluster->network);
     }
-    return m_text;
+    return m_file.whole();
   }
 
  private:
-  void table(std::string_view name) { m_text += fmt::format("\n[{}]\n", name); }
-  void text(std::string_view key, std::string_view value) {
-    m_text += fmt::format("{} = {}\n", key, toml_string(value));
-  }
-
   template <class T>
   void figure(std::string_view key, const std::optional<T>& value, std::string_view source,
               Confidence confidence = Confidence::probed) {
-    if (!value) return;
-    m_text += fmt::format("{} = {{ value = {}, source = {}, confidence = \"{}\" }}\n", key,
-                          toml_string(with_unit(*value)), toml_string(source), name_of(confidence));
+    m_file.figure(key, value, source, confidence);
   }
 
   template <class T>
@@ -63,25 +45,23 @@ class DeviceFileWriter {
   }
 
   void write_identity() {
-    m_text = fmt::format("# Written by a {} run of `tierline probe` on {}, {}.\nformat_version = 1\n",
-                         name_of(m_probe.depth), printable(m_probe.host), m_probe.date);
-    if (is_gpu(m_device)) text("extends", m_datasheet != nullptr ? m_datasheet->id : "nvidia-gpu");
-    text("name", device_name(m_device));
+    if (is_gpu(m_device)) m_file.text("extends", m_datasheet != nullptr ? m_datasheet->id : "nvidia-gpu");
+    m_file.text("name", device_name(m_device));
     std::vector<std::string> notes = doubts_about(m_probe);
     if (m_datasheet != nullptr && !m_datasheet->note.empty()) notes.insert(notes.begin(), m_datasheet->note);
     if (m_datasheet == nullptr && is_gpu(m_device) && !peak_rate(m_device, Precision::fp16))
       notes.emplace_back("Its tensor cores were not measured, so floors for arithmetic are far too high.");
-    if (!notes.empty()) text("note", fmt::format("{}", fmt::join(notes, " ")));
-    m_text += fmt::format("devices_per_host = {}\n", std::max<Count>(m_device.gpus_in_host, 1));
+    if (!notes.empty()) m_file.text("note", fmt::format("{}", fmt::join(notes, " ")));
+    m_file.count("devices_per_host", std::max<Count>(m_device.gpus_in_host, 1));
     if (m_datasheet != nullptr) return;
-    table("chip");
-    if (!is_gpu(m_device)) text("unit_name", cpu_unit_name);
+    m_file.table("chip");
+    if (!is_gpu(m_device)) m_file.text("unit_name", cpu_unit_name);
     reported("units", std::optional(m_device.units));
     if (is_gpu(m_device)) reported("compute_capability", std::optional(m_device.compute_capability));
   }
 
   void write_peaks() {
-    table(m_datasheet != nullptr ? "measured_peak" : "peak");
+    m_file.table(m_datasheet != nullptr ? "measured_peak" : "peak");
     for (const Precision precision : every<Precision>) {
       const Reading* best = m_device.peaks[precision].best();
       // A floor would use a narrow type's own instructions even where widening it is faster.
@@ -92,8 +72,8 @@ class DeviceFileWriter {
   }
 
   void write_level(const Level& level) {
-    table(name_of(level.resource));
-    if (m_datasheet == nullptr) text("name", level.name);
+    m_file.table(name_of(level.resource));
+    if (m_datasheet == nullptr) m_file.text("name", level.name);
     if (m_datasheet == nullptr || level.resource == Resource::memory) reported("capacity", level.capacity);
     write_rates(level, is_on_chip(level.resource) ? "measured_bandwidth" : rate_key());
   }
@@ -112,12 +92,12 @@ class DeviceFileWriter {
   }
 
   void write_host() {
-    table("host_link");
-    if (m_datasheet == nullptr) text("name", "host link");
+    m_file.table("host_link");
+    if (m_datasheet == nullptr) m_file.text("name", "host link");
     const auto upload = std::ranges::find(m_device.curves, pinned_upload, &Curve::name);
     if (upload != m_device.curves.end()) write_link(*upload);
-    table("host");
-    text("name", "host memory");
+    m_file.table("host");
+    m_file.text("name", "host memory");
     reported("capacity", m_probe.cpu.levels.back().capacity);
     write_rates(m_probe.cpu.levels.back(), rate_key());
   }
@@ -129,7 +109,7 @@ class DeviceFileWriter {
     for (const Curve& curve : m_device.curves) {
       if (curve.name.starts_with(peer_prefix)) peers.push_back(&curve);
     }
-    table("link");
+    m_file.table("link");
     if (!*m_device.has_nvlink) reported("domain", std::optional<Count>(1));
     if (!*m_device.has_nvlink || peers.empty()) return;
     const auto rate_of = [](const Curve* curve) { return payload_rate(curve->points.back()).value; };
@@ -153,7 +133,8 @@ class DeviceFileWriter {
   const Probe& m_probe;
   const Survey& m_device = device_of(m_probe);
   const Machine* m_datasheet = datasheet_for(m_device);
-  std::string m_text;
+  DeviceText m_file{fmt::format("Written by a {} run of `tierline probe` on {}, {}.", name_of(m_probe.depth),
+                                m_probe.host, m_probe.date)};
 };
 
 }  // namespace

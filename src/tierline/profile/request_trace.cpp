@@ -44,6 +44,8 @@ class TraceBuilder {
     }
     if (request.input == 0 || request.output == 0) {
       ++m_trace.failed;
+      m_trace.failed_input += request.input;
+      m_trace.failed_output += request.output;
       return;
     }
     if (!row.hash_ids.empty()) add_blocks(request, row.hash_ids);
@@ -178,6 +180,10 @@ void check_hints(const TraceHints& hints) {
 RequestTrace read_request_trace(const std::filesystem::path& path, const TraceHints& hints) {
   check_hints(hints);
   LineReader lines(path);
+  return read_request_trace(lines, hints);
+}
+
+RequestTrace read_request_trace(LineReader& lines, const TraceHints& hints) {
   const TraceRows rows = open_trace_rows(lines, hints.columns);
   TraceBuilder builder(lines.name(), rows, hints);
   for (TraceRow row; rows.next(row);) {

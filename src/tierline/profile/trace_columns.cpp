@@ -41,7 +41,7 @@ bool is_one_of(std::string_view word, std::string_view words) {
 }
 
 /// "arrivalTime (ms)" has the words arrival, time and ms.
-std::vector<std::string> words_of(std::string_view name) {
+std::vector<std::string> words_in_name(std::string_view name) {
   const auto is_small = [](char letter) { return letter >= 'a' && letter <= 'z'; };
   std::vector<std::string> words;
   char last = ' ';
@@ -65,7 +65,7 @@ std::string joined(std::span<const std::string> words) {
   return text;
 }
 
-std::string squeezed(std::string_view name) { return joined(words_of(name)); }
+std::string squeezed(std::string_view name) { return joined(words_in_name(name)); }
 
 /// Only a word of its own is a unit, so that "status" is not in microseconds.
 std::optional<TraceTimeUnit> unit_at_end(std::span<const std::string> words) {
@@ -79,7 +79,7 @@ std::optional<TraceTimeUnit> unit_at_end(std::span<const std::string> words) {
 enum class NameFit : std::uint8_t { none, loose, close };
 
 NameFit fit_as_time(std::string_view name) {
-  std::vector<std::string> words = words_of(name);
+  std::vector<std::string> words = words_in_name(name);
   if (unit_at_end(words)) words.pop_back();
   const std::string stem = joined(words);
   if (is_one_of(stem, "timestamp timestamps time datetime arrival arrivaltime arrivaltimestamp arrivedat"))
@@ -175,7 +175,7 @@ TraceColumns find_trace_columns(std::span<const std::string> names, std::span<co
     columns.names[field] = names[places.front()];
   }
   columns.format = syntax;
-  columns.unit = unit_at_end(words_of(columns.names[TraceField::time]));
+  columns.unit = unit_at_end(words_in_name(columns.names[TraceField::time]));
   for (const PublishedFormat& format : published_formats) {
     if (format.syntax != syntax || !std::ranges::equal(columns.names.values, format.columns, {}, squeezed))
       continue;

@@ -1,0 +1,89 @@
+#include "tierline/diagnose/kernel_names.hpp"
+
+#include <cctype>
+
+#include "tierline/core/text.hpp"
+#include "tierline/profile/log_text.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr std::size_t longest_name = 44;
+
+bool is_word_letter(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }
+
+/// With its namespaces: what comes before its template's arguments and its own.
+std::string_view function_of(std::string_view name) {
+  constexpr std::string_view anonymous = "(anonymous namespace)";
+  if (name.starts_with("void ")) name.remove_prefix(5);
+  std::size_t end = name.find_first_of("<(");
+  while (end != std::string_view::npos &&
+         (name.substr(end).starts_with(anonymous) || name.substr(end).starts_with("<unnamed>")))
+    end = name.find_first_of("<(", end + 1);
+  return trimmed(name.substr(0, end));
+}
+
+std::string_view without_namespaces(std::string_view name) {
+  const std::size_t last = name.rfind("::");
+  return last == std::string_view::npos || name.starts_with("aten::") ? name : name.substr(last + 2);
+}
+
+/// The first identifier among a template's arguments that says more than how the kernel loops.
+std::string_view functor_in(std::string_view arguments) {
+  for (const auto* next = arguments.begin(); next != arguments.end();) {
+    const auto* start = std::find_if(next, arguments.end(), is_word_letter);
+    next = std::find_if_not(start, arguments.end(), is_word_letter);
+    const std::string_view word(start, next);
+    const bool is_generic = word.starts_with("gpu_kernel") || word.ends_with("naryFunctor");
+    if (!is_generic && (mentions_any(word, {"Functor", "_kernel", "Kernel", "Ops", "gemm", "Attn"})))
+      return word;
+  }
+  return "";
+}
+
+}  // namespace
+
+KernelKind kind_of_kernel(std::string_view name) {
+  using enum KernelKind;
+  const std::string whole = lower_case(name);
+  const std::string_view function = function_of(whole);
+  if (mentions_any(function, {"nccl", "rccl", "all_reduce", "allreduce", "cross_device_reduce", "all_gather",
+                              "allgather", "reduce_scatter", "alltoall", "all_to_all",
+                              "internode::", "intranode::", "deep_ep", "gloo:"}))
+    return collective;
+  if (mentions_any(function, {"nchwtonhwc", "nhwctonchw", "transpose"}) && !mentions(function, "conv"))
+    return layout;
+  if (mentions(function, "elementwise_kernel")) {
+    const bool is_strided_copy =
+        mentions(whole, "gpu_kernel_impl_nocast") && mentions(whole, "direct_copy_kernel");
+    return is_strided_copy ? layout : elementwise;
+  }
+  if (mentions_any(function, {"reduce_kernel", "softmax"}) && !mentions(function, "splitk")) return reduction;
+  if (mentions(function, "catarray")) return copy;
+  if (function.starts_with("triton_") && !mentions(function, "triton_tem")) return other;
+  if (mentions_any(whole, {"flash", "attention", "fmha", "attn"})) return attention;
+  if (mentions_any(whole,
+                   {"convol", "conv1d", "conv2d", "conv3d", "fprop", "dgrad", "wgrad", "winograd", "scudnn"}))
+    return convolution;
+  return mentions_any(whole, {"gemm", "gemv", "matmul", "cijk_", "nvjet", "marlin", "mul_mat", "triton_tem"})
+             ? product
+             : other;
+}
+
+std::string short_name(std::string_view name) {
+  const std::string_view function = function_of(name);
+  std::string text(without_namespaces(function));
+  if (mentions_any(text, {"elementwise_kernel", "reduce_kernel", "device_kernel"}) ||
+      text.starts_with("Kernel")) {
+    const std::string_view functor = functor_in(text_after(name, function));
+    if (text.ends_with("_kernel") && !functor.empty()) text.resize(text.size() - 7);
+    if (!functor.empty()) text += ": " + std::string(functor);
+  }
+  if (text.empty() || name.starts_with("Mem") || name.starts_with('[')) text = name;
+  if (text.size() <= longest_name) return text;
+  std::size_t end = longest_name - 3;
+  while (end > 0 && utf8_length(std::string_view(text).substr(end)) == 0) --end;
+  return text.substr(0, end) + "...";
+}
+
+}  // namespace tierline

@@ -1,0 +1,249 @@
+#include "tierline/diagnose/memory_findings.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/core.h>
+
+#include "tierline/diagnose/caching_allocator.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr const char* record_history =
+    "torch.cuda.memory._record_memory_history(); ...; torch.cuda.memory._dump_snapshot(\"snapshot.pickle\")";
+
+Stake stake_in(Bytes memory, Bytes whole) {
+  return {{}, Share{whole.value > 0 ? std::min(memory / whole, 1.0) : 0}, memory};
+}
+
+/// Of an expandable segment, the whole pages in a free block can be unmapped.
+Bytes reusable_in(const MemorySegment& segment, const MemoryBlock& block) {
+  if (block.size == segment.size) return block.size;
+  if (!segment.is_expandable) return {};
+  return whole_pages_in(segment.pool, block.address - segment.address, block.size);
+}
+
+void add_blocks(AllocatorState& state, const MemorySnapshot& snapshot) {
+  using enum MemoryBlock::State;
+  for (const MemorySegment& segment : snapshot.segments) {
+    state.reserved += segment.size;
+    for (const MemoryBlock& block : segment.blocks) {
+      if (block.state == awaiting_free) state.awaiting_free += block.size;
+      if (block.state == allocated) {
+        state.allocated += block.size;
+        state.requested += block.requested;
+        state.holders[block.holder].at_dump += block.size;
+      }
+      if (block.state != free) continue;
+      state.largest_free = std::max(state.largest_free, block.size);
+      state.reusable += reusable_in(segment, block);
+      state.fragmented += block.size - reusable_in(segment, block);
+    }
+  }
+}
+
+/// Goes back through the events from the dump, as far as `first`.
+struct Rewind {
+  std::map<Count, std::pair<Bytes, std::uint32_t>> live;  ///< sizes and holders, by address
+  Bytes allocated;
+  Bytes reserved;
+  Bytes peak_allocated;
+  Bytes peak_reserved;
+  std::size_t peak_after = 0;  ///< so many events
+};
+
+Rewind rewind_to(const MemorySnapshot& snapshot, std::size_t first) {
+  using enum MemoryEvent::Action;
+  Rewind state{.peak_after = snapshot.events.size()};
+  for (const MemorySegment& segment : snapshot.segments) {
+    state.reserved += segment.size;
+    for (const MemoryBlock& block : segment.blocks) {
+      if (block.state == MemoryBlock::State::free) continue;
+      state.live[block.address] = {block.size, block.holder};
+      state.allocated += block.size;
+    }
+  }
+  state.peak_allocated = state.allocated;
+  state.peak_reserved = state.reserved;
+  for (std::size_t place = snapshot.events.size(); place-- > first;) {
+    const MemoryEvent& event = snapshot.events[place];
+    if (event.action == reserve) state.reserved = state.reserved - event.size;
+    if (event.action == release) state.reserved += event.size;
+    if (event.action == allocate) {
+      if (const auto block = state.live.extract(event.address))
+        state.allocated = state.allocated - block.mapped().first;
+    } else if (event.action == free &&
+               state.live.try_emplace(event.address, rounded_request(event.size), 0).second) {
+      state.allocated += rounded_request(event.size);
+    }
+    state.peak_reserved = std::max(state.peak_reserved, state.reserved);
+    if (state.allocated <= state.peak_allocated) continue;
+    state.peak_allocated = state.allocated;
+    state.peak_after = place;
+  }
+  return state;
+}
+
+/// A block's holder is known from the event that allocated it, if that was recorded.
+void add_peak(AllocatorState& state, const MemorySnapshot& snapshot) {
+  const Rewind all = rewind_to(snapshot, 0);
+  state.peak_allocated = all.peak_allocated;
+  state.peak_reserved = all.peak_reserved;
+  auto live = rewind_to(snapshot, all.peak_after).live;
+  for (const MemoryEvent& event : std::span(snapshot.events).first(all.peak_after)) {
+    const auto block = live.find(event.address);
+    if (event.action == MemoryEvent::Action::allocate && block != live.end())
+      block->second.second = event.holder;
+  }
+  for (const auto& [size, holder] : std::views::values(live)) state.holders[holder].at_peak += size;
+}
+
+/// Other processes where they are listed, and otherwise all that is neither free nor PyTorch's.
+void check_outside(Diagnosis& diagnosis, const OutOfMemory& failure, Bytes capacity, Bytes outside) {
+  constexpr Bytes usual_overhead{Count{2} << 30U};
+  if (outside <= usual_overhead && outside / capacity <= 0.2) return;
+  const Bytes reserved = failure.reserved.value_or(Bytes{});
+  // The process that holds least beyond what PyTorch has reserved is taken for its own.
+  std::optional<Bytes> own = failure.own_process;
+  for (const Bytes size : failure.processes) {
+    if (!failure.own_process && size >= reserved) own = std::min(own.value_or(size), size);
+  }
+  const Bytes in_own = std::clamp(own.value_or(reserved) - reserved, Bytes{}, outside);
+  const bool is_own = in_own > outside - in_own;
+  diagnosis.findings.push_back(
+      {Problem::outside_allocator, "Memory is held outside PyTorch's allocator",
+       fmt::format("{} of the device is neither free nor reserved by PyTorch{}.", display(outside),
+                   own ? fmt::format(": {} in this process, and {} elsewhere", display(in_own),
+                                     display(outside - in_own))
+                       : ""),
+       is_own ? "A library holds it, such as an engine's KV cache or NCCL's buffers: lower its share."
+              : "See with nvidia-smi which processes hold it, and stop them or use another device.",
+       outside >= failure.requested ? "Enough for this request." : "Not enough by itself.",
+       stake_in(outside, capacity)});
+}
+
+}  // namespace
+
+AllocatorState state_of(const MemorySnapshot& snapshot) {
+  AllocatorState state{.replay = replay(snapshot)};
+  for (const std::string& place : snapshot.holders) state.holders.push_back({place});
+  add_blocks(state, snapshot);
+  if (state.replay.allocations > 0) add_peak(state, snapshot);
+  const auto most = [](const MemoryHolder& holder) { return std::max(holder.at_dump, holder.at_peak); };
+  std::erase_if(state.holders, [&](const MemoryHolder& holder) { return most(holder).value == 0; });
+  std::ranges::stable_sort(state.holders, std::greater{}, most);
+  return state;
+}
+
+// Before it gives up, the allocator releases every segment that is wholly free. So what is still reserved and
+// not allocated is pinned, or belongs to a private pool.
+Diagnosis diagnose(const OutOfMemory& failure) {
+  Diagnosis diagnosis{.headline = fmt::format("An allocation of {} failed.", display(failure.requested)),
+                      .limit = Constraint::capacity,
+                      .unknown = {{"who holds the memory", record_history}}};
+  if (!failure.free || !failure.allocated || !failure.reserved) return diagnosis;
+  const Bytes unused = std::max(*failure.reserved - *failure.allocated, Bytes{});
+  const Bytes capacity = std::max(failure.capacity.value_or(*failure.reserved + *failure.free), Bytes{1});
+  const Bytes free = failure.allowed
+                         ? std::clamp(*failure.allowed - *failure.reserved, Bytes{}, *failure.free)
+                         : *failure.free;
+  const std::string room = fmt::format(
+      "{} was asked for, {} was {}, and {} reserved but not allocated.", display(failure.requested),
+      display(free), failure.allowed ? "left of this process's allowance" : "free", display(unused));
+  if (free > failure.requested + Bytes{Count{20} << 20U}) {
+    diagnosis.limit = Constraint::unknown;
+    diagnosis.headline =
+        fmt::format("An allocation of {} failed although {} was free: capacity is not the cause.",
+                    display(failure.requested), display(free));
+    diagnosis.unknown.push_back(
+        {"whether another process took the memory for a moment, or the host or the driver ran out",
+         "nvidia-smi --query-gpu=timestamp,index,memory.used,memory.total --format=csv -lms 100 > smi.csv"});
+    return diagnosis;
+  }
+  const Bytes missing = failure.requested - free - unused;
+  if (missing.value <= 0) {
+    diagnosis.findings.push_back(
+        {Problem::fragmentation, "The room is there, but in pieces",
+         room + (failure.in_private_pools ? " Some of that may belong to the private pools of graphs." : ""),
+         "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. empty_cache() will not help: the allocator "
+         "tried that "
+         "before it failed.",
+         fmt::format("Up to {}: enough for this request, though perhaps not for the run's peak.",
+                     display(unused)),
+         stake_in(unused, capacity)});
+  } else {
+    const bool is_huge = failure.requested / capacity > 0.5;
+    diagnosis.findings.push_back(
+        {Problem::out_of_capacity,
+         is_huge ? "One tensor asks for most of the device, or more" : "The tensors do not fit",
+         fmt::format("{} Tensors hold {} of {}.", room, display(*failure.allocated), display(capacity)),
+         is_huge ? "Look for attention scores, logits or a broadcast that is made whole, and do it in chunks."
+                 : "No setting of the allocator will do. Lower the batch or the length, recompute, shard or "
+                   "quantize: "
+                   "`tierline fit` and `tierline train` say what fits.",
+         fmt::format("It needs at least {} more, and perhaps more later in the step.", display(missing)),
+         {.memory = missing}});
+  }
+  check_outside(diagnosis, failure, capacity, capacity - *failure.free - *failure.reserved);
+  std::ranges::stable_sort(diagnosis.findings, std::greater{},
+                           [](const Finding& each) { return each.stake.memory; });
+  diagnosis.headline =
+      fmt::format("An allocation of {} failed, with {} free.", display(failure.requested), display(free));
+  return diagnosis;
+}
+
+Diagnosis diagnose(const MemorySnapshot& snapshot, const AllocatorState& state) {
+  Diagnosis diagnosis{.headline = fmt::format(
+                          "Of {} reserved, tensors hold {}; {} is cached and reusable, and {} fragmented.",
+                          display(state.reserved), display(state.allocated), display(state.reusable),
+                          display(state.fragmented))};
+  const std::vector<Replayed>& outcomes = state.replay.outcomes;
+  Finding fragments{
+      Problem::fragmentation,
+      "Fragmentation",
+      fmt::format("At the dump, {} is free in segments that live blocks pin. The largest free block has {}.",
+                  display(state.fragmented), display(state.largest_free)),
+      "Allocate what lives long first, and keep sizes alike from step to step.",
+      "Unknown: no replay can be trusted, since " + state.replay.obstacle + ".",
+      stake_in(state.fragmented, state.reserved)};
+  if (!outcomes.empty()) {
+    const Replayed& best = *std::ranges::min_element(outcomes, {}, &Replayed::peak_pinned);
+    const Bytes saved = outcomes.front().peak_pinned - best.peak_pinned;
+    fragments.remedy = fmt::format("Set PYTORCH_CUDA_ALLOC_CONF={}.", best.setting);
+    fragments.gain = fmt::format("By the replay, the run then needs {} at its peak, not {}.",
+                                 display(best.peak_pinned), display(outcomes.front().peak_pinned));
+    fragments.stake = stake_in(saved, outcomes.front().peak_pinned);
+  }
+  diagnosis.findings = {
+      fragments,
+      {Problem::cached_memory,
+       "Cached memory, which is neither a leak nor fragmentation",
+       fmt::format("{} lies in segments that are wholly free.", display(state.reusable)),
+       "Nothing, unless another process needs the room: then call torch.cuda.empty_cache().",
+       "None for this process, since the allocator frees these itself when it runs short.",
+       {.memory = state.reusable}}};
+  if (state.reusable * 10 <= state.reserved) diagnosis.findings.pop_back();
+  rank(diagnosis.findings);
+
+  // A snapshot is usually dumped at the failure, or soon after.
+  const auto events = std::views::reverse(snapshot.events);
+  if (const auto failed = std::ranges::find(events, MemoryEvent::Action::fail, &MemoryEvent::action);
+      failed != events.end()) {
+    const Rewind then = rewind_to(snapshot, events.end() - failed);
+    Diagnosis failure =
+        diagnose(OutOfMemory{failed->size, {}, Bytes{failed->address}, then.allocated, then.reserved});
+    diagnosis.limit = failure.limit;
+    diagnosis.headline = fmt::format("{} It was for {}. {}", failure.headline,
+                                     snapshot.holders[failed->holder], diagnosis.headline);
+    diagnosis.findings.insert(diagnosis.findings.begin(), failure.findings.begin(), failure.findings.end());
+  }
+  if (!state.peak_allocated)
+    diagnosis.unknown.push_back({"the peak, and what other settings would gain", record_history});
+  if (state.peak_allocated)
+    diagnosis.assumptions.emplace_back(
+        "Peaks are over the recorded events, which may not reach back to the run's start.");
+  return diagnosis;
+}
+
+}  // namespace tierline

@@ -1,0 +1,218 @@
+#include "tierline/profile/recording.hpp"
+
+#include <functional>
+
+#include <fmt/core.h>
+
+#include "tierline/core/error.hpp"
+#include "tierline/core/text.hpp"
+#include "tierline/io/pickle.hpp"
+#include "tierline/profile/readers.hpp"
+#include "tierline/profile/table_reader.hpp"
+#include "tierline/profile/trace_columns.hpp"
+
+namespace tierline {
+namespace {
+
+/// What there is to go by at the start of a line.
+struct Glimpse {
+  std::string line;       ///< without colours
+  std::string keys;       ///< its letters and digits, if it may be a header
+  std::string_view json;  ///< the text ahead, if JSON starts here
+  Count number = 0;
+};
+
+struct Recognizer {
+  Tool tool;
+  bool (*knows)(const Glimpse&);
+  Recording (*read)(LineReader&, Warnings&);
+};
+
+template <auto read>
+Recording recording_by(LineReader& lines, Warnings& warnings) {
+  if constexpr (requires { read(lines, warnings); }) {
+    return read(lines, warnings);
+  } else {
+    return read(lines);
+  }
+}
+
+Recording read_requests(LineReader& lines, Warnings& warnings) {
+  RequestTrace trace = read_request_trace(lines);
+  warnings = trace.warnings;
+  return trace;
+}
+
+/// The names in a header, or the keys of an object.
+bool names_request_fields(const Glimpse& glimpse) {
+  constexpr Count most_titles = 20;
+  if (glimpse.number > most_titles) return false;
+  std::string line = glimpse.line;
+  std::ranges::replace_if(line, [](char letter) { return mentions(";\t:\"{}", {&letter, 1}); }, ',');
+  std::vector<std::string> names;
+  for (const std::string_view name : split(line, ',')) names.emplace_back(trimmed(name));
+  return count_trace_fields(names, {}) == std::ssize(every<TraceField>);
+}
+
+/// Where two would know a line, the first has it.
+constexpr auto recognizers = std::to_array<Recognizer>({
+    {Tool::kineto,
+     [](const Glimpse& at) {
+       return mentions_any(at.json, {"\"traceEvents\"", "\"deviceProperties\"", "\"ph\":"});
+     },
+     recording_by<read_kineto>},
+    {Tool::nvbandwidth, [](const Glimpse& at) { return mentions(at.json, "\"nvbandwidth\""); },
+     recording_by<read_nvbandwidth_json>},
+    {Tool::llama_bench,
+     [](const Glimpse& at) { return mentions(at.json, "\"avg_ts\"") || starts_llama_bench_table(at.keys); },
+     recording_by<read_llama_bench>},
+    {Tool::serving,
+     [](const Glimpse& at) { return mentions_any(at.json, {"\"output_throughput\"", "\"avg_latency\""}); },
+     recording_by<read_saved_runs>},
+    {Tool::serving,
+     [](const Glimpse& at) {
+       return mentions_any(at.line, {"Serving Benchmark Result", "Traffic request rate:"});
+     },
+     recording_by<read_printed_runs>},
+    {Tool::ncu,
+     [](const Glimpse& at) { return mentions(at.keys, "kernelname") && mentions(at.keys, "metricname"); },
+     recording_by<read_ncu_details>},
+    {Tool::ncu,
+     [](const Glimpse& at) {
+       return at.keys.starts_with("id") && mentions_any(at.keys, {"kernelname", "functionname"}) &&
+              mentions(at.line, "__");
+     },
+     recording_by<read_ncu_raw>},
+    {Tool::ncu, [](const Glimpse& at) { return starts_ncu_launch(at.line); }, recording_by<read_ncu_text>},
+    {Tool::nsys, [](const Glimpse& at) { return starts_nsys_table(at.keys); }, read_nsys},
+    {Tool::rocprof,
+     [](const Glimpse& at) {
+       return at.keys.starts_with("namecallstotaldurationns") ||
+              (mentions(at.keys, "kernelname") && mentions_any(at.keys, {"gpuid", "agentid", "dispatchid"}));
+     },
+     read_rocprof},
+    {Tool::ptxas,
+     [](const Glimpse& at) {
+       return mentions_any(at.line, {": Compiling entry function '", ": Function properties for "});
+     },
+     recording_by<read_ptxas>},
+    {Tool::out_of_memory, [](const Glimpse& at) { return mentions(at.line, " out of memory. Tried"); },
+     recording_by<read_out_of_memory>},
+    {Tool::nccl_tests,
+     [](const Glimpse& at) {
+       return mentions_any(at.line, {"Collective test starting:", "# nThread ", "# Using devices"}) ||
+              mentions(at.keys, "timealgbwbusbw");
+     },
+     recording_by<read_nccl_tests>},
+    {Tool::nvbandwidth,
+     [](const Glimpse& at) {
+       return mentions(at.line, "nvbandwidth Version") ||
+              (at.line.starts_with("Running ") && mentions(at.line, "_memcpy_"));
+     },
+     recording_by<read_nvbandwidth_text>},
+    {Tool::device_query, [](const Glimpse& at) { return starts_queried_device(at.line); },
+     recording_by<read_device_query>},
+    {Tool::nvidia_smi,
+     [](const Glimpse& at) {
+       return !mentions(at.keys, "querygpu") && at.json.empty() &&
+              mentions_any(lower_case(at.line),
+                           {"utilization.gpu", "memory.used", "power.draw", "clocks.current."});
+     },
+     recording_by<read_smi_log>},
+    {Tool::vllm_metrics, [](const Glimpse& at) { return starts_server_metric(at.line); },
+     recording_by<read_server_metrics>},
+    {Tool::requests, names_request_fields, read_requests},
+});
+
+/// A log's line can start with a bracket too.
+bool starts_json(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return false;
+  const std::size_t second = text.find_first_not_of(" \t\n", first + 1);
+  return second != std::string_view::npos &&
+         ((text[first] == '{' && text[second] == '"') || (text[first] == '[' && text[second] == '{'));
+}
+
+/// It never takes the line that it knows, which may be all of a large file.
+const Recognizer* find_recognizer(LineReader& lines, std::optional<Tool> wanted) {
+  constexpr std::size_t line_bytes = 65536;
+  constexpr std::size_t json_bytes = std::size_t{4} << 20U;
+  constexpr Count most_json_tries = 8;
+  Count json_tries = 0;
+  for (; !lines.ahead(1).empty(); lines.next()) {
+    const std::string_view ahead = lines.ahead(line_bytes).substr(0, line_bytes);
+    Glimpse glimpse{.line = without_colours(ahead.substr(0, ahead.find('\n'))), .number = lines.line()};
+    // No header has a figure at its start, and most lines of a log do.
+    if (glimpse.line.substr(0, 8).find_first_of("0123456789") == std::string::npos)
+      glimpse.keys = column_key(glimpse.line);
+    if (starts_json(ahead) && json_tries++ < most_json_tries)
+      glimpse.json = lines.ahead(json_bytes).substr(0, json_bytes);
+    for (const Recognizer& recognizer : recognizers) {
+      if (recognizer.tool == wanted.value_or(recognizer.tool) && recognizer.knows(glimpse))
+        return &recognizer;
+    }
+  }
+  return nullptr;
+}
+
+std::string shell_word(std::string_view text) {
+  std::string word = text.starts_with('-') ? "'./" : "'";
+  for (const char letter : text) word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return word + "'";
+}
+
+/// Their formats are their makers' own. A name counts only where the content is binary and does not decide.
+void refuse_binary_report(std::string_view start, const std::filesystem::path& path) {
+  const std::string extension = lower_case(path.extension().string());
+  const std::string file = shell_word(path == "-" ? "FILE" : path.string());
+  const bool is_binary = mentions(start.substr(0, 4096), std::string_view("\0\0\0", 3));
+  const auto refuse = [&](const char* what, const std::string& command) {
+    throw InputError(fmt::format("it is {}", what), "export it, and inspect that: " + command);
+  };
+  if (start.starts_with(std::string_view("NVR\0", 4)) ||
+      (is_binary && mentions_any(extension, {"ncu-rep", "cuprof"})))
+    refuse("a binary report of Nsight Compute",
+           fmt::format("ncu --import {} --csv --page raw > report.csv", file));
+  const bool is_database = start.starts_with("SQLite format 3");
+  if (is_database && mentions(start, "rocpd_"))
+    refuse("a database of rocprof", fmt::format("rocpd convert -i {} --output-format csv", file));
+  if (start.starts_with("NVIDIA Tegra Profiler Report") || is_database ||
+      (is_binary && mentions_any(extension, {"nsys-rep", "qdrep"}))) {
+    refuse("a binary report of Nsight Systems",
+           fmt::format("nsys stats --report cuda_gpu_trace --format csv {} > trace.csv", file));
+  }
+  refuse_if(start.starts_with("PK\3\4"), "it is a zip archive, or a file of torch.save",
+            "unpack it; for a snapshot, use torch.cuda.memory._dump_snapshot()");
+}
+
+}  // namespace
+
+RecordedFile read_recording(const std::filesystem::path& path, std::optional<Tool> wanted) {
+  ByteStream bytes(path);
+  bytes.forgive_cut();
+  RecordedFile file;
+  within(bytes.name(), [&] {
+    refuse_if(bytes.peek().empty(), "the file is empty", "check that the tool wrote it");
+    refuse_binary_report(bytes.peek(), path);
+  });
+  if (starts_like_pickle(bytes.peek()) && wanted.value_or(Tool::snapshot) == Tool::snapshot) {
+    file.tool = Tool::snapshot;
+    file.recording = read_snapshot(bytes, file.warnings);
+    return file;
+  }
+  LineReader lines(std::move(bytes));
+  const Recognizer* recognizer = find_recognizer(lines, wanted);
+  if (recognizer == nullptr) {
+    throw InputError(fmt::format("{}: nothing in it is {}", lines.name(),
+                                 wanted ? fmt::format("the output of {}", name_of(*wanted))
+                                        : "output that tierline knows"),
+                     "`tierline inspect --help` lists the tools; keep a table's header");
+  }
+  file.tool = recognizer->tool;
+  file.recording = recognizer->read(lines, file.warnings);
+  if (lines.bytes().is_cut_off() && file.warnings.empty())
+    file.warnings.emplace_back("The compressed file is cut off; what it holds is read.");
+  return file;
+}
+
+}  // namespace tierline
