@@ -25,6 +25,7 @@ bench: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target tierline tierline-bench
 	$(BUILD)/tierline-bench --benchmark_repetitions=9 --benchmark_report_aggregates_only=true
 	bench/explain-beside-peer $(BUILD)
+	bench/inspect-beside-hta $(BUILD)
 	bench/probe-beside-likwid $(BUILD)
 	bench/kernels-beside-peers $(BUILD)
 

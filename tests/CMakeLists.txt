@@ -22,6 +22,12 @@ add_dependencies(tierline-tests tierline_fake_nvml)
 if(CURL_FOUND)
   target_compile_definitions(tierline-tests PRIVATE TIERLINE_HAS_CURL)
 endif()
+# CUDA's own calculator is the oracle for occupancy. It is a header that needs no GPU.
+find_path(CUDA_OCCUPANCY_DIR cuda_occupancy.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} /usr/local/cuda/include)
+if(CUDA_OCCUPANCY_DIR)
+  configure_file("${CUDA_OCCUPANCY_DIR}/cuda_occupancy.h" oracle/cuda_occupancy.h COPYONLY)
+  target_include_directories(tierline-tests SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/oracle")
+endif()
 # Optimizing GoogleTest's macros takes far longer than the tests do.
 target_compile_options(tierline-tests PRIVATE -O0)
 tierline_unify(tierline-tests)

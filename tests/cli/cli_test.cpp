@@ -196,9 +196,9 @@ std::string page(const std::string& name) {
 
 TEST_F(Cli, EveryCommandInTheDocsRuns) {
   constexpr std::string_view program = "tierline ";
-  for (const char* name :
-       {"docs/commands.md", "docs/models.md", "docs/devices.md", "docs/audit.md", "docs/placement.md",
-        "docs/engines.md", "docs/serving.md", "docs/sweep.md", "docs/training.md"}) {
+  for (const char* name : {"docs/commands.md", "docs/models.md", "docs/devices.md", "docs/audit.md",
+                           "docs/placement.md", "docs/engines.md", "docs/serving.md", "docs/sweep.md",
+                           "docs/training.md", "docs/inspect.md", "docs/kernel.md"}) {
     const std::string text = page(name);
     int commands = 0;
     for (const std::string_view line : split(text, '\n')) {
@@ -230,6 +230,7 @@ void expect_real_output(const std::string& text) {
 TEST_F(Cli, TheReadmeAndTheWorkedExampleShowRealOutput) {
   expect_real_output(page("README.md"));
   expect_real_output(page("docs/two-hosts.md"));
+  expect_real_output(page("docs/inspect.md"));
 }
 
 }  // namespace

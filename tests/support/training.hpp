@@ -22,9 +22,4 @@ inline Json train_8b(const std::string& flags) {
   return ask_json("train llama-3.1-8b --device h100-sxm " + flags);
 }
 
-/// The number at a `path` such as "/step/flops".
-inline double number_at(const Json& answer, const std::string& path) {
-  return answer.at(Json::json_pointer(path)).get<double>();
-}
-
 }  // namespace tierline::test

@@ -28,6 +28,8 @@ bool has_same_roofs(const Machine& a, const Machine& b) {
 
 MatchedDevice match_device(const DeviceHints& hints, const std::optional<Machine>& named) {
   const Machine* by_name = hints.name.empty() ? nullptr : find_by_driver_name(hints.name);
+  // Older drivers leave out the maker.
+  if (by_name == nullptr && !hints.name.empty()) by_name = find_by_driver_name("NVIDIA " + hints.name);
   if (named) {
     const bool differs = by_name != nullptr ? by_name->id != named->product : contradicts(hints, *named);
     if (!differs) return {named};

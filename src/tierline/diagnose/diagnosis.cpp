@@ -17,8 +17,7 @@ std::string gain_from(const Stake& stake) {
   return fmt::format("Up to {} overall, if all of that time went.", display(Factor{1 / (1 - share)}));
 }
 
-void rank(std::vector<Finding>& findings) {
-  constexpr Share least{0.01};
+void rank(std::vector<Finding>& findings, Share least) {
   std::erase_if(findings,
                 [&](const Finding& finding) { return finding.stake.share.value_or(least) < least; });
   std::ranges::stable_sort(findings, std::greater{}, [](const Finding& finding) {

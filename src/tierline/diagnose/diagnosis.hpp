@@ -97,8 +97,10 @@ Stake stake_of(Seconds time, Seconds whole);
 /// "Up to 1.25x for the run, if all 3 ms of it went."
 std::string gain_from(const Stake& stake);
 
-/// Drops those with under a hundredth at stake. Those whose stake is unknown come last.
-void rank(std::vector<Finding>& findings);
+inline constexpr Share least_stake{0.01};
+
+/// Drops those with less than `least` at stake. Those whose stake is unknown come last.
+void rank(std::vector<Finding>& findings, Share least = least_stake);
 
 /// As a percentage. Nothing is a share of nothing.
 std::string share_text(double part, double whole = 1);

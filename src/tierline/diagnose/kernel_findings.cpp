@@ -17,6 +17,10 @@ constexpr double least_sector_use = 0.75;
 constexpr double least_conflict_degree = 1.5;
 constexpr double widest_ideal_sectors = warp_threads * widest_access / sector_bytes;
 
+constexpr const char* collect_counters =
+    "ncu --set full --metrics l1tex__t_bytes.sum,lts__t_bytes.sum --launch-count 50 --csv --page raw PROGRAM "
+    "> ncu.csv";
+
 /// The counters of loads, or of stores.
 struct AccessCounters {
   const char* name;
@@ -177,6 +181,9 @@ class KernelExaminer {
     if (!m_kernel.residency)
       return "Use fewer registers or less shared memory. `tierline kernel occupancy` shows which.";
     const auto& [sm, needs, occupancy] = *m_kernel.residency;
+    if (of(Counter::spill_requests) > 0)
+      return "It spills already, so a lower cap on registers will not do: split it, or give each thread less "
+             "work.";
     if (const auto cliff = register_cliffs(sm, needs).below)
       return fmt::format("At {} registers a thread, not {}, {} blocks would fit; watch for spills.",
                          cliff->amount, needs.registers, cliff->blocks);
@@ -265,12 +272,18 @@ void name_overall_limit(Diagnosis& diagnosis, const std::vector<KernelReading>& 
   }
   diagnosis.limit = std::ranges::max(every<Constraint>, {}, [&](Constraint bound) { return weights[bound]; });
   if (diagnosis.limit == Constraint::unknown) {
-    diagnosis.headline = "The limit is unknown: the file lacks the counters that tell.";
+    const KernelStats& longest = kernels.front().stats;
+    std::string lead = "The file has " + count_of(std::ssize(kernels), "kernel");
+    if (const auto time = longest.counters[Counter::time])
+      lead = fmt::format("{} takes {}, {} of the time", short_name(longest.name), display(Seconds{*time}),
+                         share_text(*time, whole.value));
+    diagnosis.headline = fmt::format("{}. The limit is unknown, for want of counters.",
+                                     diagnosis.findings.empty() ? lead : diagnosis.findings.front().summary);
     return;
   }
   const KernelReading& first = *std::ranges::find(kernels, diagnosis.limit, &KernelReading::limit);
   diagnosis.headline = fmt::format(
-      "{} limited by {}: in {}, the busiest unit is {}, at {} of its peak.",
+      "{} limited by {}. Busiest in {}: {}, at {} of the peak.",
       kernels.size() == 1
           ? "The kernel is"
           : fmt::format("Kernels with {} of the {} are", share_text(weights[diagnosis.limit], all),
@@ -282,73 +295,34 @@ void name_overall_limit(Diagnosis& diagnosis, const std::vector<KernelReading>& 
 
 std::vector<OpenQuestion> missing_counters(const std::vector<KernelReading>& kernels, bool is_amd) {
   using enum Counter;
-  struct Question {
-    const char* what;
-    std::vector<Counter> needs;
-    const char* ncu;
-    const char* rocprof;
-  };
-  static const std::vector<Question> questions{
-      {"time", {time}, "", "--kernel-trace"},
-      {"share of the DRAM peak",
-       {dram_share},
-       "dram__throughput.avg.pct_of_peak_sustained_elapsed",
-       "FETCH_SIZE WRITE_SIZE"},
-      {"bytes at each tier",
-       {dram_bytes, l2_bytes, l1_bytes},
-       "dram__bytes.sum,lts__t_bytes.sum,l1tex__t_bytes.sum",
-       ""},
-      {"tensor-core activity",
-       {tensor_share},
-       "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-       "MfmaUtil"},
-      {"L2 hit rate", {l2_hit_rate}, "lts__t_sector_hit_rate.pct", "TCC_HIT_sum TCC_MISS_sum"},
-      {"coalescing",
-       {load_sector_use, store_sector_use},
-       "regex:smsp__sass_average_data_bytes_per_sector_mem_global_op_(ld|st).pct",
-       ""},
-      {"bank conflicts",
-       {shared_load_wavefronts},
-       "regex:l1tex__data_(bank_conflicts_pipe_lsu|pipe_lsu_wavefronts)_mem_shared_op_(ld|st).sum",
-       "SQ_LDS_BANK_CONFLICT SQ_LDS_IDX_ACTIVE"}};
-  const auto lacks = [&](const auto& is_known) { return std::ranges::none_of(kernels, is_known); };
   std::vector<std::string> missing;
-  std::string wanted;
-  for (const Question& question : questions) {
-    const auto is_known = [&](const KernelReading& kernel) {
-      return std::ranges::all_of(question.needs,
-                                 [&](Counter each) { return kernel.stats.counters[each].has_value(); });
-    };
-    const std::string_view flags = is_amd ? question.rocprof : question.ncu;
-    if (!lacks(is_known) || (is_amd && flags.empty())) continue;
-    missing.emplace_back(question.what);
-    if (flags.empty()) continue;
-    wanted += is_amd ? fmt::format(" {}{}", flags.starts_with('-') ? "" : "--pmc ", flags)
-                     : fmt::format(",{}", flags);
-  }
-  if (lacks([](const KernelReading& kernel) { return kernel.flops.has_value(); }) && !is_amd) {
-    missing.emplace_back("FLOPs");
-    wanted +=
-        ",regex:sm__sass_thread_inst_executed_op_[fhd](add|mul|fma)_pred_on.sum,regex:sm__ops_path_tensor_.*"
-        "sum$";
-  }
-  if (lacks([](const KernelReading& kernel) { return !kernel.stalls.empty(); }) && !is_amd)
-    missing.emplace_back("stall reasons");
+  const auto ask = [&](const char* what, const auto& is_known) {
+    if (std::ranges::none_of(kernels, is_known)) missing.emplace_back(what);
+  };
+  for (const auto& [what, counter] :
+       {std::pair("time", time), std::pair("share of the DRAM peak", dram_share),
+        std::pair("DRAM traffic", dram_bytes), std::pair("tensor-core activity", tensor_share),
+        std::pair("L2 hit rate", l2_hit_rate), std::pair("coalescing", load_sector_use),
+        std::pair("bank conflicts", shared_load_wavefronts)})
+    ask(what, [counter = counter](const KernelReading& kernel) {
+      return kernel.stats.counters[counter].has_value();
+    });
+  ask("FLOPs", [](const KernelReading& kernel) { return kernel.flops.has_value(); });
+  ask("stall reasons", [](const KernelReading& kernel) { return !kernel.stalls.empty(); });
   if (missing.empty()) return {};
-  return {{list_of(missing, "and"),
-           is_amd ? fmt::format("rocprofv3{} --output-format csv -- PROGRAM", wanted)
-                  : fmt::format("ncu --set full{} --launch-count 50 --csv --page raw PROGRAM > ncu.csv",
-                                wanted.empty() ? "" : " --metrics '" + wanted.substr(1) + "'")}};
+  return {
+      {list_of(missing, "and"), is_amd ? "rocprof-compute profile --name run -- PROGRAM" : collect_counters}};
 }
 
 Diagnosis diagnose_kernels(const std::vector<KernelReading>& kernels, const KernelProfile& profile,
                            Tool tool) {
   const Seconds whole{total_of(profile.kernels, Counter::time).value_or(0)};
   Diagnosis diagnosis{.unknown = missing_counters(kernels, tool == Tool::rocprof)};
-  name_overall_limit(diagnosis, kernels, whole);
-  for (const KernelReading& kernel : kernels)
-    KernelExaminer(kernel, profile, whole, diagnosis.findings).examine();
-  if (const auto copies = profile.host_copies) {
+  for (const KernelReading& kernel : kernels) {
+    if (kernel.stats.counters[Counter::time].value_or(whole.value) >= whole.value * least_stake.value)
+      KernelExaminer(kernel, profile, whole, diagnosis.findings).examine();
+  }
+  if (const auto copies = profile.host_copies; copies && *copies > whole * least_stake.value) {
     const Stake stake = stake_of(*copies, *copies + whole);
     diagnosis.findings.push_back(
         {Problem::host_transfers, "Copies between host and device",
@@ -357,7 +331,8 @@ Diagnosis diagnose_kernels(const std::vector<KernelReading>& kernels, const Kern
          "Keep data on the device; pin what must cross, and copy it on another stream.", gain_from(stake),
          stake});
   }
-  rank(diagnosis.findings);
+  rank(diagnosis.findings, {});
+  name_overall_limit(diagnosis, kernels, whole);
   if (tool == Tool::nsys)
     diagnosis.unknown.push_back(
         {"gaps between kernels",
@@ -418,9 +393,7 @@ Diagnosis diagnose(const CompilerLog& log) {
   diagnosis.headline = spilling == 0 ? "Nothing spills."
                                      : fmt::format("Registers spill in {} of {}.", spilling,
                                                    count_of(std::ssize(functions), "compiled function"));
-  if (!diagnosis.findings.empty())
-    diagnosis.unknown.push_back(
-        {"what local memory costs", "ncu --set full --launch-count 50 --csv --page raw PROGRAM > ncu.csv"});
+  if (!diagnosis.findings.empty()) diagnosis.unknown.push_back({"what local memory costs", collect_counters});
   diagnosis.assumptions.emplace_back(
       "The log has neither the size of a block nor its dynamic shared memory. Occupancy is the best that any "
       "size gives, "

@@ -76,14 +76,19 @@ std::string short_name(std::string_view name) {
   if (mentions_any(text, {"elementwise_kernel", "reduce_kernel", "device_kernel"}) ||
       text.starts_with("Kernel")) {
     const std::string_view functor = functor_in(text_after(name, function));
-    if (text.ends_with("_kernel") && !functor.empty()) text.resize(text.size() - 7);
+    if (mentions(text, "elementwise") && !functor.empty()) text = "elementwise";
     if (!functor.empty()) text += ": " + std::string(functor);
   }
   if (text.empty() || name.starts_with("Mem") || name.starts_with('[')) text = name;
   if (text.size() <= longest_name) return text;
-  std::size_t end = longest_name - 3;
-  while (end > 0 && utf8_length(std::string_view(text).substr(end)) == 0) --end;
-  return text.substr(0, end) + "...";
+  // Long names often differ only at their ends.
+  constexpr std::size_t tail = 12;
+  const auto at_letter = [&](std::size_t place) {
+    while (place > 0 && utf8_length(std::string_view(text).substr(place)) == 0) --place;
+    return place;
+  };
+  return text.substr(0, at_letter(longest_name - tail - 3)) + "..." +
+         text.substr(at_letter(text.size() - tail));
 }
 
 }  // namespace tierline

@@ -15,7 +15,7 @@ constexpr double slow_share_of_roof = 0.4;
 
 std::string mostly(const Tallied& tallied) {
   const auto [cause, time] = main_cause(tallied);
-  return fmt::format("{} of it in {}", share_text(time.value, tallied.time.value), cause);
+  return fmt::format("{} of that time is in {}", share_text(time.value, tallied.time.value), cause);
 }
 
 std::string mean_text(const Tallied& tallied) {
@@ -55,7 +55,7 @@ class TraceExaminer {
                                 : "Launch fewer and larger kernels: fuse them, or raise the batch.",
         late.time + queued.time);
     add(Problem::host_bound, "The device waits for the host",
-        fmt::format("{} of {} each pass before the next launch, {}.",
+        fmt::format("It is idle for {}, of {} on average, until the next launch; {}.",
                     count_of(work.count, "stretch", "stretches"), mean_text(work), mostly(work)),
         "Move that work off the critical path: load data in workers, prepare the next step during this one, "
         "and "
@@ -63,14 +63,14 @@ class TraceExaminer {
         work.time);
     const Tallied& waits = pauses[Pause::synchronized];
     add(Problem::synchronization, "The host waits for the device, and then the device for the host",
-        fmt::format("The queue runs dry after {}, {}.", count_of(waits.count, "synchronization"),
+        fmt::format("The queue runs dry after {}; {}.", count_of(waits.count, "synchronization"),
                     mostly(waits)),
         "Keep .item(), .cpu(), nonzero and prints out of the step. torch.cuda.set_sync_debug_mode(1) finds "
         "them.",
         waits.time);
     const Tallied& rest = pauses[Pause::unexplained];
     add(Problem::idle, "The device is idle",
-        fmt::format("There are {} of {} each, before work whose launch is not in the file.",
+        fmt::format("The trace has {}, of {} on average, before work whose launch is not in the file.",
                     count_of(rest.count, "gap"), mean_text(rest)),
         "Trace the host too. Gaps of a few microseconds are launches, which a CUDA graph shortens.",
         rest.time);
@@ -88,7 +88,7 @@ class TraceExaminer {
     const Tallied& copies = m_trace.host_copies;
     const bool is_pageable = mentions(main_cause(copies).first, "Pageable");
     add(Problem::host_transfers, "Copies between host and device are on the critical path",
-        fmt::format("{} move {} at {}, {}.", count_of(copies.count, "copy", "copies"),
+        fmt::format("The trace has {}, of {} in all, at {}; {}.", count_of(copies.count, "copy", "copies"),
                     display(m_trace.host_copy_bytes),
                     display(m_trace.host_copy_bytes / std::max(copies.time, Seconds{1e-9})), mostly(copies)),
         is_pageable ? "Pin the host's memory, and copy with non_blocking=True on a stream of its own."
@@ -106,13 +106,14 @@ class TraceExaminer {
         chains.time);
     const Tallied& copies = m_trace.layout_copies;
     add(Problem::layout_copies, "Copies that only change the layout",
-        fmt::format("There are {}, {}.", display(copies.count), mostly(copies)),
+        fmt::format("The trace has {}; {}.", count_of(copies.count, "such copy", "such copies"),
+                    mostly(copies)),
         "Produce the tensor in the order that its reader wants. Drop .contiguous() where the reader takes "
         "strides; "
         ".reshape() copies too, where .view() would fail. For convolutions, use channels_last.",
         copies.time);
     add(Problem::small_grid, "Kernels with too few blocks",
-        fmt::format("{} fill at most half of the device, {}.",
+        fmt::format("In {}, at most half of the device has a block; {}.",
                     count_of(m_trace.small_grids.count, "launch", "launches"), mostly(m_trace.small_grids)),
         "Raise the batch, split the sum, or run other work beside them.", m_trace.small_grids.time);
   }
@@ -241,6 +242,11 @@ Diagnosis diagnose_trace(std::span<const TraceAnalysis> ranks, std::span<const P
   diagnosis.headline = fmt::format("{}: {} is busy for {} of {} ({}).", words[diagnosis.limit],
                                    ranks.size() > 1 ? rank_name(ranks, place) : device, display(trace.busy),
                                    display(trace.span), share_text(trace.busy.value, trace.span.value));
+  if (const KernelKind most =
+          std::ranges::max(every<KernelKind>, {}, [&](KernelKind kind) { return trace.by_kind[kind]; });
+      diagnosis.limit == Constraint::unknown && most != KernelKind::other)
+    diagnosis.headline +=
+        fmt::format(" The largest kind of work is {}, with {}.", name_of(most), display(trace.by_kind[most]));
   const TraceExaminer examiner(trace, diagnosis.findings);
   examiner.check_pauses();
   examiner.check_transfers();

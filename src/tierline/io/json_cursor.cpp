@@ -31,8 +31,12 @@ struct NodeLister : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, NodeLister> 
   std::vector<std::uint32_t>* open = nullptr;
   std::string_view key;
 
+  /// Field by field: a node that is made whole and then copied takes twice as long.
   bool add(Type type, std::string_view text = {}) {
-    nodes->push_back({std::exchange(key, {}), text, 1, type});
+    JsonNode& node = nodes->emplace_back();
+    node.key = std::exchange(key, {});
+    node.text = text;
+    node.type = type;
     return true;
   }
   bool start(Type type) {
@@ -69,14 +73,6 @@ std::optional<Number> whole_text_as(std::string_view text) {
 }
 
 }  // namespace
-
-const JsonNode& member_of(const JsonNode& object, std::string_view key) {
-  static constexpr JsonNode absent;
-  for (const JsonNode& member : JsonChildren(object)) {
-    if (member.key == key) return member;
-  }
-  return absent;
-}
 
 std::optional<double> number_in(const JsonNode& node) {
   const auto value = whole_text_as<double>(node.text);

@@ -41,7 +41,13 @@ class JsonChildren {
 };
 
 /// A null where there is no such member.
-const JsonNode& member_of(const JsonNode& object, std::string_view key);
+inline const JsonNode& member_of(const JsonNode& object, std::string_view key) {
+  static constexpr JsonNode absent;
+  for (const JsonNode& member : JsonChildren(object)) {
+    if (member.key == key) return member;
+  }
+  return absent;
+}
 /// Of a number, or of text that holds one. Nothing for Infinity and NaN.
 std::optional<double> number_in(const JsonNode& node);
 std::optional<Count> count_in(const JsonNode& node);

@@ -36,7 +36,7 @@ std::optional<CollectiveRow> collective_row(std::string_view line) {
   const auto rate = plain_amount(last[2]);
   if (!size || !time || !rate) return std::nullopt;
   // The old column is the largest error, which is never zero for floats.
-  const auto is_wrong = [](std::string_view word) { return !mentions(word, "e") && plain_amount(word) > 0; };
+  const auto is_wrong = [](std::string_view word) { return !mentions(word, "e-") && plain_amount(word) > 0; };
   return CollectiveRow{0, *size, {*time * 1e-6}, {*rate * 1e9}, is_wrong(last[3]) || is_wrong(last[7])};
 }
 

@@ -185,7 +185,8 @@ class KinetoReader {
     }
   }
 
-  void read_events() {
+  /// Inlined whole, so that each comparison with a key is one of two words.
+  [[gnu::flatten]] void read_events() {
     if (!m_json.enter('[')) {
       m_json.skip();
       return;

@@ -116,7 +116,8 @@ bool is_wanted_metric(std::string_view key) {
   if (key.starts_with(stall_key) || key.ends_with("_per_warp_active.pct")) return true;
   if (key.ends_with(".sum"))
     return mentions_any(key, {"dram__", "lts__t_sectors", "_mem_local_op_", "_pred_on", tensor_ops_key});
-  return mentions_any(key, {"cycles per issued", "latency_per_inst_issued", "bytes_per_sector_mem_global"});
+  return mentions_any(key, {"_pred_on.sum.per_cycle_elapsed", "cycles_elapsed.avg.per_second",
+                            "cycles per issued", "latency_per_inst_issued", "bytes_per_sector_mem_global"});
 }
 
 /// Nothing unless all are there.
@@ -130,18 +131,27 @@ std::optional<double> sum_of_metrics(const MetricValues& values, Markers names, 
   return sum * factor;
 }
 
-/// `kinds` has a letter for each type of number. A multiply-add is two.
-std::optional<double> vector_flops_in(const MetricValues& values, std::string_view kinds) {
+/// The sections of a full report count instructions for each cycle.
+std::optional<double> instructions_in(const MetricValues& values, const std::string& op,
+                                      std::optional<double> time) {
+  for (const std::string unit : {"sm", "smsp"}) {
+    const std::string name = fmt::format("{}__sass_thread_inst_executed_op_{}_pred_on.sum", unit, op);
+    if (const auto count = sum_of_metrics(values, {name})) return count;
+    const auto clock = sum_of_metrics(values, {unit + "__cycles_elapsed.avg.per_second"});
+    if (clock && time && values.contains(name + ".per_cycle_elapsed"))
+      return sum_of_metrics(values, {name + ".per_cycle_elapsed"}, *clock * *time);
+  }
+  return std::nullopt;
+}
+
+/// `kinds` has a letter for each type of number. A type counts only with all three of its operations.
+std::optional<double> vector_flops_in(const MetricValues& values, std::string_view kinds,
+                                      std::optional<double> time) {
   std::optional<double> flops;
   for (const char kind : kinds) {
-    for (const auto& [op, each] : {std::pair("add", 1), std::pair("mul", 1), std::pair("fma", 2)}) {
-      const auto counted = [&, op = op, each = each](const char* unit) {
-        return sum_of_metrics(
-            values, {fmt::format("{}__sass_thread_inst_executed_op_{}{}_pred_on.sum", unit, kind, op)}, each);
-      };
-      if (const auto part = counted("sm") ? counted("sm") : counted("smsp"))
-        flops = flops.value_or(0) + *part;
-    }
+    const auto of = [&](const char* op) { return instructions_in(values, kind + std::string(op), time); };
+    if (const auto add = of("add"), multiply = of("mul"), both = of("fma"); add && multiply && both)
+      flops = flops.value_or(0) + *add + *multiply + (2 * *both);
   }
   return flops;
 }
@@ -179,8 +189,8 @@ void add_derived_counters(KernelCounters& counters, const MetricValues& values) 
           1 / bytes_in_sector);
   or_else(store_sector_use, {"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.ratio"},
           1 / bytes_in_sector);
-  counters[fp32_flops] = vector_flops_in(values, "fh");
-  counters[fp64_flops] = vector_flops_in(values, "d");
+  counters[fp32_flops] = vector_flops_in(values, "fh", counters[time]);
+  counters[fp64_flops] = vector_flops_in(values, "d", counters[time]);
   for (const auto& [ratio, sectors, requests] :
        {std::tuple(load_sectors_per_request, load_sectors, load_requests),
         std::tuple(store_sectors_per_request, store_sectors, store_requests)}) {
@@ -252,6 +262,10 @@ std::optional<double> ncu_unit_factor(std::string_view unit) {
   const std::string_view name = std::string_view(whole).substr(0, whole.find('/'));
   if (name.empty()) return 1;
   if (name == "%") return 0.01;
+  // A clock can be given as cycle/nsecond.
+  for (const auto& [suffix, factor] : {std::pair("/n", 1e9), std::pair("/u", 1e6), std::pair("/ms", 1e3)}) {
+    if (name == "cycle" && mentions(whole, suffix)) return factor;
+  }
   for (const auto& [prefix, factor] :
        {std::pair("", 1.0), std::pair("m", 1e-3), std::pair("u", 1e-6), std::pair("n", 1e-9)}) {
     if (name == std::string(prefix) + "s" || name == std::string(prefix) + "second") return factor;

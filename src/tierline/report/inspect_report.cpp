@@ -25,9 +25,9 @@ std::string stake_text(const Stake& stake) {
 Prose verdict_on(const Diagnosis& diagnosis) {
   Prose verdict{"verdict", "", Prose::Style::verdict, {diagnosis.headline}};
   if (diagnosis.findings.empty()) {
-    verdict.sentences.emplace_back("Nothing that it shows is amiss.");
-  } else {
-    const Finding& first = diagnosis.findings.front();
+    verdict.sentences.emplace_back("No fault is found in what the file shows.");
+  } else if (const Finding& first = diagnosis.findings.front();
+             !diagnosis.headline.starts_with(first.summary)) {
     verdict.sentences.push_back(
         fmt::format("Look first at this: {}{}.", first.summary, stake_text(first.stake)));
   }

@@ -88,7 +88,7 @@ std::string text_of(const Table& table, bool colour) {
 }
 
 std::string text_of(const Prose& prose, bool colour) {
-  std::string text = prose.title.empty() ? "" : bold(printable(prose.title), colour) + "\n";
+  std::string text = prose.title.empty() ? "" : bold(wrapped(printable(prose.title), 0), colour) + "\n";
   if (prose.style == Prose::Style::command)
     return fmt::format("{}{}{}\n", text, gap, printable(prose.sentences.front()));
   for (const std::string& sentence : prose.sentences) {
