@@ -16,7 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FUNCTORS = ("CUDAFunctor_add", "MulFunctor", "silu_kernel", "rsqrt_kernel_cuda")
-ELEMENTWISE = "void at::native::vectorized_elementwise_kernel<4, at::native::{}<c10::BFloat16>, std::array<char*, 3ul> >(int)"
+ELEMENTWISE = (
+    "void at::native::vectorized_elementwise_kernel<4, at::native::{}<c10::BFloat16>, std::array<char*, 3ul> >(int)"
+)
 PEER = """
 import sys
 from hta.trace_analysis import TraceAnalysis
@@ -103,7 +105,8 @@ def main() -> None:
             for name in commands:
                 seconds = statistics.median(turn[name][0] for turn in turns)
                 peak = max(turn[name][1] for turn in turns)
-                print(f"| {megabytes:,} MB | {name} | {seconds:.2f} s | {megabytes / seconds:.0f} | {peak / 1e6:,.0f} MB |", flush=True)
+                figures = f"{seconds:.2f} s | {megabytes / seconds:.0f} | {peak / 1e6:,.0f} MB"
+                print(f"| {megabytes:,} MB | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
