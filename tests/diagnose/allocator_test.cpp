@@ -205,5 +205,30 @@ TEST(OutOfMemory, EachWordingGivesItsFiguresAndItsCause) {
               HasSubstr("1.00 GiB in this process, and 60.0 GiB elsewhere"));
 }
 
+TEST(MemorySnapshot, AGraphsPoolIsNotReusable) {
+  Json segment = segment_record(1000, {-400});
+  segment["segment_pool_id"] = {0, 1};
+  const Json answer = inspected(pickled({{"segments", {segment}}}));
+  EXPECT_EQ(mib_at(answer, "/summary/reusable_bytes"), 0);
+  EXPECT_EQ(mib_at(answer, "/summary/private_pool_bytes"), 400);
+}
+
+TEST(OutOfMemory, IsReadHoweverItIsWrappedAndAFullDeviceIsNotFragmented) {
+  const std::string message =
+      "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 79.15 GiB of which "
+      "5.00 MiB is free. Of the allocated memory 78.50 GiB is allocated by PyTorch, and 30.00 MiB is "
+      "reserved by PyTorch but unallocated.";
+  const Json whole = inspected(message);
+  EXPECT_THAT(kinds_found(whole), ElementsAre("out-of-capacity"));
+  for (std::size_t width = 30; width < 130; width += 3) {
+    std::string wrapped;
+    for (std::size_t start = 0; start < message.size(); start += width)
+      wrapped += message.substr(start, width) + "\n";
+    EXPECT_EQ(inspected(wrapped), whole) << width;
+  }
+  EXPECT_THAT(inspected("ptxas info : Function properties for k\n" + message)["warnings"].dump(),
+              HasSubstr("--as out-of-memory"));
+}
+
 }  // namespace
 }  // namespace tierline::test

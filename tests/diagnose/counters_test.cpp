@@ -213,5 +213,54 @@ ptxas info    : Function properties for _Z5tablei
   EXPECT_EQ(finding_of(log, "stack-arrays")["kernel"], "table(int)");
 }
 
+TEST(Counters, AdviceOfAnyReleaseStandsInForCounters) {
+  const auto found = [](const std::string& rows) { return kinds_found(inspected(ncu_text(rows))); };
+  EXPECT_THAT(found("WRN The pattern for global loads in L1TEX: 4.0 bytes per thread per memory request, and "
+                    "32.0 sectors per request"),
+              ElementsAre("uncoalesced-access"));
+  EXPECT_THAT(found("OPT 700 excessive sectors (88% of the total 800 sectors)"),
+              ElementsAre("uncoalesced-access"));
+  EXPECT_THAT(found("OPT 8 excessive sectors (1% of the total 800 sectors)"), ElementsAre());
+  EXPECT_THAT(found("OPT 700 excessive wavefronts (88% of the total 800 wavefronts)"),
+              ElementsAre("bank-conflicts"));
+}
+
+TEST(Counters, ALaunchersPrefixAndASecondRunLoseNothing) {
+  const std::string plain = ncu_text("Duration  ms  1.234");
+  std::string prefixed;
+  for (const std::string_view line : split(plain, '\n')) prefixed += fmt::format("[lovelace:ada] {}\n", line);
+  EXPECT_EQ(inspected(prefixed), inspected(plain));
+  EXPECT_DOUBLE_EQ(number_at(inspected(plain), "/summary/kernel_time_s"), 1.234e-3);
+  const std::string run = "ID,Kernel Name,Metric Name,Metric Unit,Metric Value\n0,k,Duration,us,5\n";
+  EXPECT_EQ(inspected(run + run)["summary"]["kernel_launches"], 2);
+}
+
+TEST(Counters, TheHostsCallsAreNoKernels) {
+  const std::string calls = "Time (%),Total Time (ns),Instances,Source,Name\n100,900,3,all,MPI_Barrier\n\n";
+  const std::string both =
+      "Time (%),Total Time "
+      "(ns),Instances,Category,Operation\n90,90,3,CUDA_API,cudaMalloc\n10,10,2,CUDA_KERNEL,k\n";
+  EXPECT_EQ(inspected(calls + both)["summary"]["kernel_launches"], 2);
+  const std::string statistics = "Name,Calls,TotalDurationNs\n";
+  for (const char* name : {"hipMemcpy", "HIP_API", "MEMORY_COPY_HOST_TO_DEVICE"})
+    EXPECT_THAT(inspect_error(statistics + name + ",1,5\n"), HasSubstr("not kernels"));
+  EXPECT_EQ(inspected(statistics + "hipcub_sort,1,5\nTotal,1,5\n")["summary"]["kernel_launches"], 1);
+}
+
+TEST(Counters, AWarningOfSpillsCountsOnceAndAHugeNameStaysMangled) {
+  const std::string warning =
+      "ptxas warning : Registers are spilled to local memory in function 'k', 8 bytes spill stores, 4 bytes "
+      "spill loads\n";
+  const std::string properties =
+      "ptxas info : Function properties for k\n 8 bytes stack frame, 8 bytes spill stores, 4 bytes spill "
+      "loads\n";
+  for (const std::string& log : {warning, warning + properties})
+    EXPECT_EQ(inspected(log)["summary"]["spill_store_bytes"], 8);
+  std::string name = "_Z1fI1AIiiE";
+  for (const char earlier : std::string_view("123456789ABCDEFGHIJKLMNOPQRSTUV"))
+    name += fmt::format("S0_IS{0}_S{0}_E", earlier);
+  EXPECT_THAT(inspected("ptxas info : Function properties for " + name + "Evv\n").dump(), HasSubstr(name));
+}
+
 }  // namespace
 }  // namespace tierline::test

@@ -183,5 +183,13 @@ TEST(Logs, WhatCannotBeReadGetsItsRemedy) {
   EXPECT_THAT(ask("inspect \"it's.ncu-rep\"").err, HasSubstr("'it'\\''s.ncu-rep'"));
 }
 
+TEST(Logs, ATensorSplitIsNoRateAndAMissingMetricIsNoZero) {
+  EXPECT_EQ(
+      inspected("|model|ts|test|t/s|\n|:-|:-|:-|:-|\n|m|1.00/1.00|tg128|18.25 ± 0.13|\n")["runs"][0]
+                                                                                         ["tokens_per_s"],
+      18.25);
+  EXPECT_EQ(inspected("vllm:kv_cache_usage_perc 0.5\n")["verdict"], "The KV cache is 50% full.");
+}
+
 }  // namespace
 }  // namespace tierline::test

@@ -176,7 +176,7 @@ TEST(Trace, CutOffAnywhereItGivesWhatItHolds) {
   }
   EXPECT_THAT(inspect_error(whole.substr(0, first_end - 1)),
               AllOf(HasSubstr("cut off"), HasSubstr("no kernels")));
-  EXPECT_THAT(inspect_error(replaced(whole, "\"dur\":1.5", "\"dur\" 1.5")), HasSubstr("not valid JSON"));
+  EXPECT_THAT(inspect_error(replaced(whole, "Events\":", "Events\"")), HasSubstr("not valid JSON"));
   EXPECT_THAT(inspect_error("{\"traceEvents\":" + std::string(300, '[')), HasSubstr("256 levels"));
 }
 
@@ -194,6 +194,38 @@ TEST(Trace, ALongOneIsReadWholeOnOneLineOrCompressedAndCut) {
   const Json answer = ask_json("inspect trace.json.gz");
   EXPECT_THAT(number_at(answer, "/summary/kernel_launches"), AllOf(testing::Gt(3000), testing::Lt(6000)));
   EXPECT_THAT(answer["warnings"].dump(), HasSubstr("cut off"));
+}
+
+TEST(Trace, ACompiledKernelIsNotWhatItsNameLists) {
+  for (const char* name :
+       {"triton_poi_fused_add_transpose_3", "triton_red_fused_all_reduce_mean_0", "cast_and_transpose"})
+    EXPECT_THAT(kinds_found(inspected(TraceText().kernel(name, 0, 100).text())), ElementsAre()) << name;
+}
+
+TEST(Trace, AProductIsHeldToTheRoofOfItsArithmeticAndNeverBeatsIt) {
+  const auto run = [](const char* kernel, double length) {
+    return inspected(TraceText()
+                         .launched(kernel, 10, 20, length, "aten::mm",
+                                   R"("Input Dims":[[8192,8192],[8192,8192]],"Input type":["float","float"])")
+                         .text(),
+                     "--device h100-sxm");
+  };
+  EXPECT_EQ(run("sm80_gemm_ffma", 21'500)["limit"], "compute");
+  EXPECT_THAT(kinds_found(run("sm80_gemm_ffma", 21'500)), ElementsAre("idle-tensor-cores"));
+  EXPECT_THAT(kinds_found(run("sm90_gemm_tf32", 21'500)), ElementsAre("slow-operator"));
+  EXPECT_THAT(run("sm90_gemm_tf32", 100)["warnings"].dump(), HasSubstr("under its floor"));
+  EXPECT_EQ(run("sm90_gemm_tf32", 100)["limit"], "unknown");
+}
+
+TEST(Trace, AnEventThatIsNoJsonIsLeftOutWithAWarning) {
+  const Json answer = inspected(TraceText()
+                                    .kernel("a", 0, 1)
+                                    .event("python_function", R"(C:\Users\ada\run.py)", 0, 1)
+                                    .event("cpu_op", "x", 0, 1, R"("Group": ,"n":{})")
+                                    .kernel("b", 1, 1)
+                                    .text());
+  EXPECT_EQ(answer["summary"]["kernel_launches"], 2);
+  EXPECT_THAT(answer["warnings"].dump(), HasSubstr("no valid JSON: 2 events"));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "support/support.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/io/csv.hpp"
+#include "tierline/io/log_prefix.hpp"
 
 namespace tierline::test {
 namespace {
@@ -30,6 +31,7 @@ std::vector<CsvRow> streamed_records(const std::string& text) {
 TEST(TextDecoder, GivesTheSameTextWhereverTheBytesAreCut) {
   for (const std::string& bytes :
        {"\xEF\xBB\xBFone two\r\né\u00A0😀\r\r\nend"s, "one two\n\xE9 😀\n\nend"s,
+        "\x1B[1;32mone\x1B[0m two\n\x1B[Ké 😀\n\nend\x1B[0m"s,
         "\xFF\xFEo\0n\0e\0 \0t\0w\0o\0\r\0\n\0\xE9\0\xA0\0\x3D\xD8\0\xDE\r\0\r\0\n\0e\0n\0d\0"s,
         "\0o\0n\0e\0 \0t\0w\0o\0\n\0\xE9\0 \xD8\x3D\xDE\0\0\n\0\n\0e\0n\0d"s}) {
     for (std::size_t size = 1; size <= bytes.size(); ++size) {
@@ -97,6 +99,26 @@ TEST(CsvStream, FollowsQuotesOverLinesAndKeepsRowsThatLookLikeComments) {
   EXPECT_THAT(REFUSAL(streamed_records("a\n\"b\nc\n")), HasSubstr("big.csv:2: a quote is never closed"));
   EXPECT_THAT(REFUSAL(streamed_records(std::string(limits::columns, ','))),
               HasSubstr("limit of 65,536 cells"));
+}
+
+TEST(Lines, LoseTheirLogPrefixesOnRequest) {
+  for (const std::string prefix :
+       {" 3: ", "[1,0]<stdout>:", "[rank0]: ", "(Worker pid=7) INFO 01-02 03:04:05 [run.py:1] ", "api-1  | ",
+        "2025-01-02T03:04:05.678Z ", "2025-01-02 03:04:05,678 - INFO - "})
+    EXPECT_EQ(without_log_prefix(prefix + "  a, b"), "  a, b") << prefix;
+  for (const char* line :
+       {"2025-01-02 03:04:05, 7", "2025-01-02 03:04:05,7,8", "[{\"a\": 1}] ", "model | size", "10:30"})
+    EXPECT_EQ(without_log_prefix(line), line);
+  const Scratch scratch;
+  std::string text = "0: " + std::string(3'000'000, 'x') + "\n";
+  for (int line = 0; line < 200'000; ++line) text += "[rank10]: y\n";
+  write_file("log", text);
+  LineReader reader("log");
+  reader.drop_log_prefixes();
+  EXPECT_EQ(reader.next().value_or("").size(), 3'000'000);
+  Count plain = 0;
+  while (const auto line = reader.next()) plain += *line == "y" ? 1 : 0;
+  EXPECT_EQ(plain, 200'000);
 }
 
 }  // namespace

@@ -41,6 +41,9 @@ double shortfall_of(const ServingRun& run) {
   const auto requests = static_cast<double>(std::max<Count>(*run.completed, 1));
   const double tokens = static_cast<double>(run.output_tokens.value_or(0)) / requests;
   const double sending = requests / run.offered->value;
+  // A client that is held to a few requests at once sends no faster than they finish.
+  const double latency = seconds_or_zero(run.mean_ttft) + (tokens * seconds_or_zero(run.mean_tpot));
+  if (run.concurrency && run.served->value * latency > 0.9 * static_cast<double>(*run.concurrency)) return 0;
   const bool lags = run.duration->value > (1.15 * sending) + (2 * tokens * seconds_or_zero(run.mean_tpot));
   return lags && seconds_or_zero(run.p99_ttft) > 0.05 * sending ? 1 - (*run.served / *run.offered) : 0;
 }
@@ -48,13 +51,16 @@ double shortfall_of(const ServingRun& run) {
 void check_serving_runs(std::vector<Finding>& findings, const std::vector<ServingRun>& runs) {
   const auto failures = [](const ServingRun& run) {
     const auto failed = static_cast<double>(run.failed.value_or(0));
-    return failed / std::max(failed + static_cast<double>(run.completed.value_or(0)), 1.0);
+    return run.completed == 0
+               ? 1
+               : failed / std::max(failed + static_cast<double>(run.completed.value_or(0)), 1.0);
   };
   if (const auto [run, name, share] = worst_run(runs, failures); run != nullptr) {
     findings.push_back({Problem::failed_requests,
                         "Requests failed" + name,
-                        fmt::format("{} failed, which the latencies leave out.",
-                                    count_of(run->failed.value_or(0), "request")),
+                        run->completed == 0 ? "None succeeded."
+                                            : fmt::format("{} failed, which the latencies leave out.",
+                                                          count_of(run->failed.value_or(0), "request")),
                         "Read the server's log: look for prompts over its longest context, and for timeouts.",
                         "Figures that can be trusted.",
                         {.share = Share{std::max(share, 0.01)}}});
@@ -134,14 +140,17 @@ Diagnosis diagnose(const ServerMetrics& metrics) {
   const Count waiting = metrics.waiting.value_or(0);
   const bool is_full = metrics.cache_use >= full_cache;
   const std::string cache = metrics.cache_use ? display(*metrics.cache_use) + " full" : "of unknown use";
+  std::vector<std::string> counts;
+  if (metrics.running) counts.push_back(count_of(*metrics.running, "request") + " running");
+  if (metrics.waiting) counts.push_back(display(waiting) + " waiting");
+  if (metrics.preemptions) counts.push_back(count_of(preemptions, "preemption"));
   constexpr const char* more_room =
       "Give the cache room: --kv-cache-dtype fp8, a higher --gpu-memory-utilization, smaller weights, or "
       "more devices. "
       "`tierline fit` says what each gives.";
   Diagnosis diagnosis{
-      .headline = fmt::format("The KV cache is {}, with {} running, {} waiting and {}.", cache,
-                              count_of(metrics.running.value_or(0), "request"), display(waiting),
-                              count_of(preemptions, "preemption")),
+      .headline = fmt::format("The KV cache is {}{}{}.", cache, counts.empty() ? "" : ", with ",
+                              list_of(counts, "and")),
       .limit = is_full && waiting + preemptions > 0 ? Constraint::capacity : Constraint::unknown,
       .unknown = {{"what limits a step", trace_a_server}},
       .assumptions = {

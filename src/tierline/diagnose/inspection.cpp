@@ -17,8 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 
 void require_some(bool has_any, std::string_view what) {
-  refuse_if(!has_any, fmt::format("it holds no {}", what),
-            "check that the run finished, and that the file is whole");
+  refuse_if(
+      !has_any, fmt::format("it holds no {}", what),
+      "check that the run finished and the file is whole; if it has other output too, pick that with --as");
 }
 
 /// One overload for each kind of recording.
@@ -31,12 +32,15 @@ class Inspector {
     require_some(!profile.kernels.empty(), "kernels");
     match(profile.device);
     InspectedKernels seen{readings_of(profile.kernels, profile.device)};
-    Count untimed = 0;
-    for (const KernelStats& kernel : profile.kernels)
-      untimed += kernel.counters[Counter::time] ? 0 : kernel.launches;
-    if (untimed > 0 && total_of(profile.kernels, Counter::time))
-      m_result.warnings.push_back(
-          fmt::format("The totals leave out {} without a time.", count_of(untimed, "launch", "launches")));
+    for (const auto& [counter, what] :
+         {std::pair(Counter::time, "a time"), std::pair(Counter::dram_bytes, "a count of DRAM's bytes")}) {
+      Count lacking = 0;
+      for (const KernelStats& kernel : profile.kernels)
+        lacking += kernel.counters[counter] ? 0 : kernel.launches;
+      if (lacking > 0 && total_of(profile.kernels, counter))
+        m_result.warnings.push_back(fmt::format("The totals leave out {} without {}.",
+                                                count_of(lacking, "launch", "launches"), what));
+    }
     m_result.diagnosis = diagnose_kernels(seen.kernels, profile, m_result.tool);
     m_result.subject = std::move(seen);
   }
@@ -58,8 +62,8 @@ class Inspector {
                        "use --device local after `tierline probe`, or trace with ProfilerActivity.CUDA");
     seen.kernels = readings_of(trace.kernels, trace.device);
     for (const OperatorCalls& calls : trace.operators)
-      seen.operators.push_back(
-          {calls, machine ? price_operator(calls.name, calls.inputs, *machine) : std::nullopt});
+      seen.operators.push_back(machine ? price_calls(calls, *machine, m_result.warnings)
+                                       : PricedCalls{calls});
     const bool is_amd =
         m_result.tool == Tool::rocprof || (trace.device.units && trace.device.architecture.empty());
     m_result.diagnosis = diagnose_trace(seen.ranks, seen.operators, seen.kernels, is_amd);
@@ -159,10 +163,17 @@ Inspection inspect_ranks(const std::vector<fs::path>& files, const InspectOption
   Warnings warnings;
   Tool tool = Tool::kineto;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    RecordedFile file = read_recording(files[i], options.tool);
+    RecordedFile file;
+    try {
+      file = read_recording(files[i], options.tool);
+    } catch (const UnknownContent&) {
+      warnings.push_back(fmt::format("File {} by name is no profile, and is left out.", i + 1));
+      continue;
+    }
     auto* trace = std::get_if<DeviceTrace>(&file.recording);
-    refuse_if(trace == nullptr, files[i].string() + " is no trace",
-              "only the traces of a run's ranks go together; inspect it alone");
+    if (trace == nullptr)
+      throw InputError(files[i].string() + " is no trace",
+                       "only the traces of a run's ranks go together; inspect it alone");
     tool = file.tool;
     const std::string name =
         trace->rank ? fmt::format("Rank {}", *trace->rank) : fmt::format("File {}", i + 1);

@@ -15,7 +15,7 @@ namespace {
 constexpr double least_sector_use = 0.75;
 /// The counter also takes in other waits, so a kernel without conflicts shows up to a quarter more.
 constexpr double least_conflict_degree = 1.5;
-constexpr double widest_ideal_sectors = warp_threads * widest_access / sector_bytes;
+constexpr double widest_ideal_sectors = static_cast<double>(warp_threads * widest_access) / sector_bytes;
 
 constexpr const char* collect_counters =
     "ncu --set full --metrics l1tex__t_bytes.sum,lts__t_bytes.sum --launch-count 50 --csv --page raw PROGRAM "
@@ -105,8 +105,10 @@ class KernelExaminer {
     const auto sectors = of(access.per_request);
     const double use = of(access.use).value_or(widest_ideal_sectors / std::max(sectors.value_or(0), 1.0));
     if (use <= 0 || use >= least_sector_use || sectors.value_or(warp_threads) <= 2) return;
+    const bool is_joint = m_kernel.stats.joins_global_ways;
+    const char* name = is_joint ? "accesses" : access.name;
     std::string evidence = fmt::format("Its global {} use {} of the bytes in the sectors that they touch.",
-                                       access.name, share_text(use));
+                                       name, share_text(use));
     if (sectors && of(access.use)) {
       evidence =
           fmt::format("A request takes {:.3g} sectors, where {:.3g} would do for its {:.3g} bytes a thread.",
@@ -115,25 +117,28 @@ class KernelExaminer {
       evidence =
           fmt::format("A request takes {:.3g} sectors, where even 16 bytes a thread need only 16.", *sectors);
     }
-    add(Problem::uncoalesced_access, fmt::format("Uncoalesced {}", access.name), evidence,
+    add(Problem::uncoalesced_access, fmt::format("Uncoalesced {}", name), evidence,
         "Let neighbouring threads take neighbouring addresses, or turn the tile in shared memory. `tierline "
         "kernel "
         "access` tries a pattern.",
-        share_of_both(1 - use, access.sectors, &AccessCounters::sectors) * memory_activity(),
-        fmt::format("{} fewer sectors for its {}.", display(Factor{1 / use}), access.name));
+        (is_joint ? 1 - use : share_of_both(1 - use, access.sectors, &AccessCounters::sectors)) *
+            memory_activity(),
+        fmt::format("{} fewer sectors for its {}.", display(Factor{1 / use}), name));
   }
 
   void check_banks(const AccessCounters& access) {
     const double conflicts = of(access.conflicts).value_or(0);
     const double wavefronts = of(access.wavefronts).value_or(0);
     if (wavefronts <= conflicts || wavefronts / (wavefronts - conflicts) < least_conflict_degree) return;
+    const bool is_joint = m_kernel.stats.joins_shared_ways;
+    const double waste = conflicts / wavefronts;
     const Factor degree{wavefronts / (wavefronts - conflicts)};
     add(Problem::bank_conflicts, "Bank conflicts",
         fmt::format("{} of the {} wavefronts of its shared-memory {} are repeats.",
                     share_text(conflicts, wavefronts), display(Amount{wavefronts}),
-                    of(Counter::scratch) ? "accesses" : access.name),
+                    is_joint ? "accesses" : access.name),
         "Pad each row of the tile, or swizzle its columns. `tierline kernel banks` gives both.",
-        share_of_both(conflicts / wavefronts, access.wavefronts, &AccessCounters::wavefronts) *
+        (is_joint ? waste : share_of_both(waste, access.wavefronts, &AccessCounters::wavefronts)) *
             memory_activity(),
         fmt::format("{} fewer wavefronts for them.", display(degree)));
   }
@@ -203,6 +208,9 @@ class KernelExaminer {
     if (!m_kernel.stalls.empty()) evidence += " Stalls: " + stall_text(m_kernel) + ".";
     const double grid = of(blocks).value_or(0);
     const double occupancy = of(theoretical_occupancy).value_or(1);
+    if (const auto achieved = of(achieved_occupancy); achieved && *achieved < occupancy / 2)
+      evidence += fmt::format(" Only {} of an SM's warps were resident, where {} could be.",
+                              share_text(*achieved), share_text(occupancy));
     const auto units = static_cast<double>(m_units.value_or(0));
     if (grid > 0 && grid < units) {
       add(Problem::small_grid, "Too few blocks",
@@ -351,6 +359,7 @@ Diagnosis diagnose_kernels(const std::vector<KernelReading>& kernels, const Kern
 
 Diagnosis diagnose(const CompilerLog& log) {
   std::vector<const CompiledFunction*> functions;
+  functions.reserve(log.functions.size());
   for (const CompiledFunction& function : log.functions) functions.push_back(&function);
   const auto spilled = [](const CompiledFunction* function) {
     return function->spill_stores + function->spill_loads;
@@ -359,7 +368,8 @@ Diagnosis diagnose(const CompilerLog& log) {
   Diagnosis diagnosis;
   Count spilling = 0;
   for (const CompiledFunction* function : functions) {
-    const std::string place = fmt::format("{} for {}", short_name(function->name), function->architecture);
+    const std::string place =
+        short_name(function->name) + (function->architecture.empty() ? "" : " for " + function->architecture);
     constexpr const char* gain =
         "Unknown: these are bytes of code, however often it runs, and local memory is cached.";
     if (spilled(function).value > 0) {

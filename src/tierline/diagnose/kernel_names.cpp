@@ -47,27 +47,37 @@ KernelKind kind_of_kernel(std::string_view name) {
   using enum KernelKind;
   const std::string whole = lower_case(name);
   const std::string_view function = function_of(whole);
+  // torch.compile names a kernel for all the operators around it, views and collectives included.
+  if (function.starts_with("triton_tem")) return mentions(function, "attention") ? attention : product;
+  if (function.starts_with("triton_")) return other;
   if (mentions_any(function, {"nccl", "rccl", "all_reduce", "allreduce", "cross_device_reduce", "all_gather",
                               "allgather", "reduce_scatter", "alltoall", "all_to_all",
                               "internode::", "intranode::", "deep_ep", "gloo:"}))
     return collective;
-  if (mentions_any(function, {"nchwtonhwc", "nhwctonchw", "transpose"}) && !mentions(function, "conv"))
+  if (mentions_any(function, {"nchwtonhwc", "nhwctonchw", "transpose"}) &&
+      !mentions_any(function, {"conv", "cast", "quant", "gemm"}))
     return layout;
   if (mentions(function, "elementwise_kernel")) {
     const bool is_strided_copy =
         mentions(whole, "gpu_kernel_impl_nocast") && mentions(whole, "direct_copy_kernel");
     return is_strided_copy ? layout : elementwise;
   }
-  if (mentions_any(function, {"reduce_kernel", "softmax"}) && !mentions(function, "splitk")) return reduction;
+  if (mentions_any(function, {"reduce_kernel", "softmax"}) &&
+      !mentions_any(function, {"splitk", "attention", "attn", "fmha", "flash"}))
+    return reduction;
   if (mentions(function, "catarray")) return copy;
-  if (function.starts_with("triton_") && !mentions(function, "triton_tem")) return other;
+
   if (mentions_any(whole, {"flash", "attention", "fmha", "attn"})) return attention;
   if (mentions_any(whole,
                    {"convol", "conv1d", "conv2d", "conv3d", "fprop", "dgrad", "wgrad", "winograd", "scudnn"}))
     return convolution;
-  return mentions_any(whole, {"gemm", "gemv", "matmul", "cijk_", "nvjet", "marlin", "mul_mat", "triton_tem"})
-             ? product
-             : other;
+  return mentions_any(whole, {"gemm", "gemv", "matmul", "cijk_", "nvjet", "marlin", "mul_mat"}) ? product
+                                                                                                : other;
+}
+
+bool avoids_tensor_cores(std::string_view name) {
+  const std::string whole = lower_case(name);
+  return mentions_any(whole, {"ffma", "sgemm", "simt"}) && !mentions_any(whole, {"tf32", "tensorop"});
 }
 
 std::string short_name(std::string_view name) {

@@ -30,6 +30,9 @@ KernelKind kind_of_kernel(std::string_view name);
 /// These use each operand many times, so a cache can save them traffic.
 constexpr bool has_reuse(KernelKind kind) { return kind <= KernelKind::convolution; }
 
+/// Whether it is one of the libraries' products that use plain fp32 arithmetic.
+bool avoids_tensor_cores(std::string_view name);
+
 /// For a table: without namespaces, arguments and templates, but with the functor of PyTorch's generic
 /// kernels.
 std::string short_name(std::string_view name);

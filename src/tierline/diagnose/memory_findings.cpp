@@ -36,6 +36,10 @@ void add_blocks(AllocatorState& state, const MemorySnapshot& snapshot) {
         state.holders[block.holder].at_dump += block.size;
       }
       if (block.state != free) continue;
+      if (segment.pool.graph != PoolKey{}.graph) {
+        state.in_private_pools += block.size;
+        continue;
+      }
       state.largest_free = std::max(state.largest_free, block.size);
       state.reusable += reusable_in(segment, block);
       state.fragmented += block.size - reusable_in(segment, block);
@@ -162,7 +166,9 @@ Diagnosis diagnose(const OutOfMemory& failure) {
     return diagnosis;
   }
   const Bytes missing = failure.requested - free - unused;
-  if (missing.value <= 0) {
+  // With so little unused, the next request would fail whatever the allocator did.
+  const bool is_full = unused / capacity < 0.02;
+  if (missing.value <= 0 && !is_full) {
     diagnosis.findings.push_back(
         {Problem::fragmentation, "The room is there, but in pieces",
          room + (failure.in_private_pools ? " Some of that may belong to the private pools of graphs." : ""),
@@ -182,8 +188,10 @@ Diagnosis diagnose(const OutOfMemory& failure) {
                  : "No setting of the allocator will do. Lower the batch or the length, recompute, shard or "
                    "quantize: "
                    "`tierline fit` and `tierline train` say what fits.",
-         fmt::format("It needs at least {} more, and perhaps more later in the step.", display(missing)),
-         {.memory = missing}});
+         missing.value > 0
+             ? fmt::format("It needs at least {} more, and perhaps more later in the step.", display(missing))
+             : "Joining the fragments could get this request through, and little more.",
+         {.memory = missing.value > 0 ? missing : failure.requested}});
   }
   check_outside(diagnosis, failure, capacity, capacity - *failure.free - *failure.reserved);
   std::ranges::stable_sort(diagnosis.findings, std::greater{},
@@ -198,6 +206,9 @@ Diagnosis diagnose(const MemorySnapshot& snapshot, const AllocatorState& state) 
                           "Of {} reserved, tensors hold {}; {} is cached and reusable, and {} fragmented.",
                           display(state.reserved), display(state.allocated), display(state.reusable),
                           display(state.fragmented))};
+  if (state.in_private_pools.value > 0)
+    diagnosis.headline +=
+        fmt::format(" Graphs keep another {} for themselves.", display(state.in_private_pools));
   const std::vector<Replayed>& outcomes = state.replay.outcomes;
   Finding fragments{
       Problem::fragmentation,

@@ -13,14 +13,15 @@ struct MemoryHolder {
   Bytes at_peak;
 };
 
-/// What is reserved is allocated, awaiting its free, reusable or fragmented.
+/// What is reserved is allocated, awaiting its free, reusable, fragmented or a graph's.
 struct AllocatorState {
   Bytes reserved;
   Bytes allocated;
   Bytes requested;  ///< of that, before rounding
   Bytes awaiting_free;
-  Bytes reusable;    ///< in segments that are wholly free, which the driver can have back
-  Bytes fragmented;  ///< free, in segments that a live block pins
+  Bytes reusable;          ///< in segments that are wholly free, which the driver can have back
+  Bytes fragmented;        ///< free, in segments that a live block pins
+  Bytes in_private_pools;  ///< free, but only for the graph whose pool it is
   Bytes largest_free;
   std::optional<Bytes> peak_allocated;  ///< over the recorded events
   std::optional<Bytes> peak_reserved;

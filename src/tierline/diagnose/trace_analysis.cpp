@@ -200,6 +200,7 @@ class TraceWalk {
     m_is_counted[activity.op] = true;
     calls.time += as_seconds(length_of(activity));
     calls.is_layout_copy = kind == KernelKind::layout;
+    if (calls.calls == 1) calls.avoids_tensor_cores |= avoids_tensor_cores(m_trace.names[activity.name]);
   }
 
   const std::string& layout_cause(const Activity& activity) {

@@ -38,6 +38,7 @@ struct OperatorCalls {
   Count calls = 0;
   Seconds time;
   bool is_layout_copy = false;
+  bool avoids_tensor_cores = false;
 };
 
 /// What one device did, small enough to keep for many ranks. Times that could overlap are unions.

@@ -130,17 +130,24 @@ class TraceExaminer {
                       shapes_text({strided, 1}, true)),
           "Give its operands one layout, whose densest axis has a stride of 1.",
           calls.time * (1 - share.value_or(Share{0.5}).value));
+    } else if (calls.avoids_tensor_cores && op.price && op.price->limit == Resource::compute &&
+               share >= Share{slow_share_of_roof}) {
+      add(Problem::idle_tensor_cores,
+          fmt::format("{} of {} runs without tensor cores", calls.name, shapes_text(calls.inputs)),
+          fmt::format("It reaches {} of the roof of plain fp32.", display(share.value_or(Share{}))),
+          "Use bf16, or allow TF32 where the device has it: torch.set_float32_matmul_precision(\"high\").",
+          calls.time / 2);
     } else if (kind && has_reuse(*kind) && op.price && share && share->value < slow_share_of_roof) {
-      const bool is_fp32 = calls.inputs.front().type == "float" && !m_trace.is_cpu;
       add(Problem::slow_operator,
           fmt::format("{} of {} is far from its roof", calls.name, shapes_text(calls.inputs)),
           fmt::format("A call takes {}, and its floor is {}: it reaches {} of its {} roof.",
                       display(calls.time / static_cast<double>(calls.calls)), display(op.price->floor),
                       display(*share), op.price->limit == Resource::compute ? "compute" : "memory"),
-          is_fp32 ? "Allow TF32, or use bf16."
-                  : "Look at its kernel's counters. Small or odd sizes leave tiles and waves part empty: "
-                    "batch more, "
-                    "and pad sizes to multiples of 64.",
+          calls.avoids_tensor_cores
+              ? "Allow TF32, or use bf16."
+              : "Look at its kernel's counters. Small or odd sizes leave tiles and waves part empty: "
+                "batch more, "
+                "and pad sizes to multiples of 64.",
           calls.time * (1 - share->value));
     }
   }
@@ -198,6 +205,29 @@ Constraint limit_of_trace(const TraceAnalysis& trace, std::span<const PricedCall
 }
 
 }  // namespace
+
+PricedCalls price_calls(const OperatorCalls& calls, const Machine& machine,
+                        std::vector<std::string>& warnings) {
+  constexpr Share beyond_clocks{1.15};
+  PricedCalls op{calls, price_operator(calls.name, calls.inputs, machine)};
+  if (!op.price) return op;
+  if (const auto plain = peak(machine, Precision::fp32);
+      plain && calls.avoids_tensor_cores && op.price->flops / *plain > op.price->floor)
+    op.price = {op.price->flops, op.price->bytes, op.price->flops / *plain, Resource::compute};
+  Bytes caches;
+  for (const Resource tier : {Resource::l2, Resource::llc})
+    caches += capacity(machine, tier).value_or(Bytes{});
+  const bool may_hit = op.price->limit != Resource::compute && op.price->bytes < as_traffic(caches * 4);
+  if (share_of_roof(op) > beyond_clocks && !may_hit) {
+    warnings.push_back(
+        fmt::format("{} of {} takes {}, under its floor of {}, so it is left unpriced. A window or a mask "
+                    "skips work, or the device is another.",
+                    calls.name, shapes_text(calls.inputs),
+                    display(calls.time / static_cast<double>(calls.calls)), display(op.price->floor)));
+    op.price.reset();
+  }
+  return op;
+}
 
 std::optional<Share> share_of_roof(const PricedCalls& op) {
   if (!op.price || op.calls.time.value <= 0) return std::nullopt;

@@ -231,7 +231,7 @@ class CallLister {
 
   void add_collective(const Operator& op, const Collective& collective) {
     const Variant variant = variant_of(collective.kind);
-    TransferCall call{
+    const TransferCall call{
         .ranks = real(collective.ranks), .stalls = collective.stalls, .degree = collective.degree};
     Journey journey = journey_of(collective, buffer_of(m_program, op, m_step), m_machine);
     // Where PCIe carries both the traffic within a host and the adapter's, the two take turns.

@@ -111,15 +111,42 @@ std::string TextDecoder::decode(std::string_view piece, bool is_last) {
   }
   const std::string_view bytes(m_held.data(),
                                m_held.size() - (is_last ? 0 : unfinished_bytes(m_held, m_utf16)));
-  const std::string text = m_utf16 ? from_utf16(bytes, *m_utf16) : from_utf8_or_latin1(bytes);
+  std::string text = m_utf16 ? from_utf16(bytes, *m_utf16) : from_utf8_or_latin1(bytes);
   m_held.erase(0, bytes.size());
-  refuse_if(text.find('\0') != std::string::npos, "this is a binary file",
-            "give a text file, in UTF-8 or UTF-16");
+  if (text.find('\0') != std::string::npos) {
+    // PyTorch 2.3 prints a device's number as a character.
+    for (std::size_t at = 0; (at = text.find(std::string_view("GPU \0", 5), at)) != std::string::npos;)
+      text[at + 4] = '0';
+    refuse_if(text.find('\0') != std::string::npos, "this is a binary file",
+              "give a text file, in UTF-8 or UTF-16");
+  }
 
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::size_t start = is_first && text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0;
   if (std::exchange(m_is_after_return, text.ends_with('\r')) && text.starts_with('\n')) start = 1;
-  return with_plain_spacing(std::string_view(text).substr(start));
+  return without_colours(with_plain_spacing(std::string_view(text).substr(start)), is_last);
+}
+
+std::string TextDecoder::without_colours(std::string text, bool is_last) {
+  constexpr std::size_t longest_code = 64;
+  text.insert(0, std::exchange(m_escape, {}));
+  if (text.find('\x1B') == std::string::npos) return text;
+  std::string plain;
+  std::string_view rest = text;
+  for (std::size_t start = rest.find('\x1B'); start != std::string_view::npos; start = rest.find('\x1B')) {
+    plain += rest.substr(0, start);
+    rest.remove_prefix(start);
+    const std::size_t end = rest.substr(0, longest_code).find_first_not_of("0123456789;?", 2);
+    if (end == std::string_view::npos && rest.size() < longest_code && !is_last) {
+      m_escape = rest;
+      return plain;
+    }
+    const bool is_code =
+        end != std::string_view::npos && rest[1] == '[' && rest[end] >= '@' && rest[end] <= '~';
+    if (!is_code) plain += rest.front();
+    rest.remove_prefix(is_code ? end + 1 : 1);
+  }
+  return plain.append(rest);
 }
 
 }  // namespace tierline

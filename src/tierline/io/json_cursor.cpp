@@ -79,7 +79,11 @@ std::optional<double> number_in(const JsonNode& node) {
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-std::optional<Count> count_in(const JsonNode& node) { return whole_text_as<Count>(node.text); }
+std::optional<Count> count_in(const JsonNode& node) {
+  if (const auto count = whole_text_as<Count>(node.text)) return count;
+  const double value = number_in(node).value_or(0.5);
+  return value == std::floor(value) && std::abs(value) < 0x1p53 ? std::optional<Count>(value) : std::nullopt;
+}
 
 /// Starts the copy anew at the next value, with more text than it had.
 bool JsonCursor::refill() {
@@ -102,10 +106,10 @@ void JsonCursor::finish() {
   m_scratch.clear();
 }
 
-void JsonCursor::refuse(std::string_view reason, std::size_t offset) const {
+void JsonCursor::refuse(std::string_view reason) const {
   if (reason.ends_with('.')) reason.remove_suffix(1);
   throw InputError(fmt::format("{}: not valid JSON after {} bytes: {}", m_lines->name(),
-                               m_passed + static_cast<Count>(m_next + offset), lower_case(reason)),
+                               m_passed + static_cast<Count>(m_next), lower_case(reason)),
                    "export or download the file again");
 }
 
@@ -133,14 +137,34 @@ bool JsonCursor::has_more() {
 
 std::string JsonCursor::key() {
   const JsonNode& name = read();
-  if (name.type != JsonNode::Type::text) refuse("a member has no name", 0);
+  if (name.type != JsonNode::Type::text) refuse("a member has no name");
   std::string text(name.text);
   if (!peek()) throw JsonCutOff();
-  if (!enter(':')) refuse("a colon is missing", 0);
+  if (!enter(':')) refuse("a colon is missing");
   return text;
 }
 
 const JsonNode& JsonCursor::read() {
+  if (const char* fault = parse()) refuse(fault);
+  return m_nodes.front();
+}
+
+const JsonNode* JsonCursor::read_unless_damaged(std::string_view first_key) {
+  constexpr std::size_t longest_start = 64;
+  if (parse() == nullptr) return m_nodes.data();
+  const std::string key = fmt::format("\"{}\"", first_key);
+  while (true) {
+    const std::size_t brace = m_scratch.find('{', m_next);
+    m_next = std::min(brace, m_scratch.size());
+    if (m_next + longest_start > m_scratch.size() && refill()) continue;
+    if (brace == std::string::npos) throw JsonCutOff();
+    if (trimmed(std::string_view(m_scratch).substr(m_next + 1, longest_start)).starts_with(key))
+      return nullptr;
+    ++m_next;
+  }
+}
+
+const char* JsonCursor::parse() {
   constexpr unsigned flags = rapidjson::kParseInsituFlag | rapidjson::kParseStopWhenDoneFlag |
                              rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag |
                              rapidjson::kParseTrailingCommasFlag;
@@ -156,12 +180,14 @@ const JsonNode& JsonCursor::read() {
     const std::size_t end = m_next + stream.Tell();
     if (!result.IsError() && (end < m_scratch.size() || !may_grow)) {
       m_next = end;
-      return m_nodes.front();
+      return nullptr;
     }
     // The longest word, -Infinity, and a pair of escapes can fail before their ends.
     constexpr std::size_t longest_token = 12;
-    if (end + longest_token < m_scratch.size())
-      refuse(rapidjson::GetParseError_En(result.Code()), result.Offset());
+    if (end + longest_token < m_scratch.size()) {
+      m_next = std::max(end, m_next + 1);
+      return rapidjson::GetParseError_En(result.Code());
+    }
     if (!may_grow) throw JsonCutOff();
   }
 }

@@ -73,7 +73,10 @@ class JsonCursor {
   std::string key();
   /// Refuses a value of over limits::line_bytes.
   const JsonNode& read();
-  /// The same, for a value of any size whose parts are within that limit.
+  /// The same for one of a list of objects that each start with `first_key`. One that is damaged gives null,
+  /// and is passed over.
+  const JsonNode* read_unless_damaged(std::string_view first_key);
+  /// As read(), for a value of any size whose parts are within that limit.
   void skip();
 
   /// Leaves `lines` after the last value.
@@ -81,7 +84,9 @@ class JsonCursor {
 
  private:
   bool refill();
-  [[noreturn]] void refuse(std::string_view reason, std::size_t offset) const;
+  /// On a fault, it gives the reason and stands where that is.
+  const char* parse();
+  [[noreturn]] void refuse(std::string_view reason) const;
 
   LineReader* m_lines;
   std::string m_scratch;  ///< a copy of the text ahead, which parsing overwrites

@@ -6,6 +6,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
+#include "tierline/io/log_prefix.hpp"
 
 namespace tierline {
 
@@ -16,8 +17,35 @@ void LineReader::read_more() {
   within(name(), [&] {
     const std::string piece = m_bytes.next();
     m_is_drained = piece.empty();
-    m_text += m_decoder.decode(piece, m_is_drained);
+    const std::string text = m_decoder.decode(piece, m_is_drained);
+    if (m_line_start) {
+      append_without_prefixes(std::exchange(*m_line_start, {}) + text);
+    } else {
+      m_text += text;
+    }
   });
+}
+
+void LineReader::append_without_prefixes(std::string_view text) {
+  constexpr std::size_t longest_prefix = 512;
+  for (std::size_t end = 0; !text.empty(); text.remove_prefix(std::min(end + 1, text.size()))) {
+    end = std::min(text.find('\n'), text.size());
+    const bool is_whole = end < text.size();
+    if (!is_whole && !m_is_within_line && !m_is_drained && end < longest_prefix) {
+      m_line_start = text;
+      return;
+    }
+    m_text += m_is_within_line ? text.substr(0, end) : without_log_prefix(text.substr(0, end));
+    if (is_whole) m_text += '\n';
+    m_is_within_line = !is_whole;
+  }
+}
+
+void LineReader::drop_log_prefixes() {
+  const std::string rest = m_text.substr(std::exchange(m_next, 0));
+  m_text.clear();
+  m_line_start.emplace();
+  append_without_prefixes(rest);
 }
 
 std::string_view LineReader::ahead(std::size_t least) {
@@ -40,6 +68,7 @@ std::optional<std::string_view> LineReader::next() {
         fmt::format("{}: the line is over the limit of {} MiB", place(), limits::line_bytes >> 20U),
         "check that it is the right file");
   }
+  if (m_watcher) m_watcher(text);
   m_last = m_next;
   m_next = std::min(m_next + text.size() + 1, m_text.size());
   return text;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,11 @@ class LineReader {
   /// Takes so many of those bytes, whose lines are not counted.
   void skip(std::size_t bytes) { m_next += bytes; }
 
+  /// From here on, lines lose what without_log_prefix() takes off.
+  void drop_log_prefixes();
+  /// It is shown each line that next() gives.
+  void watch(std::function<void(std::string_view)> watcher) { m_watcher = std::move(watcher); }
+
   [[nodiscard]] const ByteStream& bytes() const { return m_bytes; }
   [[nodiscard]] const std::string& name() const { return m_bytes.name(); }
   /// The number of the last line, from 1.
@@ -39,6 +45,7 @@ class LineReader {
 
  private:
   void read_more();
+  void append_without_prefixes(std::string_view text);
 
   ByteStream m_bytes;
   TextDecoder m_decoder;
@@ -47,6 +54,9 @@ class LineReader {
   std::size_t m_next = 0;
   Count m_line = 0;
   bool m_is_drained = false;
+  std::optional<std::string> m_line_start;  ///< while prefixes are dropped: too little of a line to tell
+  bool m_is_within_line = false;
+  std::function<void(std::string_view)> m_watcher;
 };
 
 }  // namespace tierline

@@ -53,6 +53,7 @@ class BackwardBuilder {
  private:
   [[nodiscard]] bool is_forward(TensorId id) const { return id < m_forward.tensors.size(); }
 
+  // NOLINTNEXTLINE(misc-no-recursion): no deeper than one layer has operators.
   void find_reruns(const Operator& op, std::set<OperatorId>& reruns) const {
     for (const Operand& operand : op.operands) {
       const TensorId id = operand.tensor;

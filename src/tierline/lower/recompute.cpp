@@ -4,6 +4,7 @@ namespace tierline {
 namespace {
 
 /// Also true of a mere conversion of such a tensor.
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than one layer has operators.
 bool is_gathered(const Program& program, const Operator& op, Degree degree) {
   if (const auto* collective = std::get_if<Collective>(&op.operation))
     return collective->kind == Collective::Kind::all_gather && collective->degree == degree;

@@ -48,8 +48,8 @@ void add_copied_device(CopyLog& log, std::string_view entry) {
 }
 
 void add_cell(CopyTest& test, std::string_view text) {
-  if (const auto value = plain_amount(text); value > 0)
-    test.cells.push_back(*value * (test.is_latency ? 1e-9 : 1e9));
+  if (const double value = plain_amount(text).value_or(0); value > 0)
+    test.cells.push_back(value * (test.is_latency ? 1e-9 : 1e9));
 }
 
 CopyTest copy_test_named(std::string_view name) { return {std::string(name), mentions(name, "latency")}; }
@@ -86,14 +86,16 @@ CollectiveLog read_nccl_tests(LineReader& lines) {
   std::set<std::string> hosts;
   std::string name;
   bool starts_test = true;
-  while (const auto line = next_plain_line(lines)) {
+  while (const auto line = lines.next()) {
     if (mentions(*line, "Collective test starting:")) name = text_before(words_of(*line).back(), "_perf");
     if (mentions(*line, "(elements)")) starts_test = true;
     log.has_failed |= mentions(*line, "Out of bounds values") && mentions(*line, "FAILED");
     if (const auto rank = as_count(number_after(*line, " Rank ")); rank && mentions(*line, " Pid ")) {
       log.ranks = std::max(log.ranks, *rank + 1);
       hosts.emplace(trimmed(text_before(text_after(*line, " on "), " device")));
-      log.device.name = trimmed(text_after(text_after(*line, " device "), "]"));
+      // NCCL's own lines, which name the host, can start in the middle of this one.
+      if (!mentions(*line, " NCCL "))
+        log.device.name = trimmed(text_after(text_after(*line, " device "), "]"));
     } else if (auto row = collective_row(*line)) {
       if (std::exchange(starts_test, false)) log.tests.push_back(std::exchange(name, {}));
       row->test = log.tests.size() - 1;
@@ -109,7 +111,7 @@ CollectiveLog read_nccl_tests(LineReader& lines) {
 CopyLog read_nvbandwidth_text(LineReader& lines) {
   CopyLog log;
   Count row = -1;
-  while (const auto line = next_plain_line(lines)) {
+  while (const auto line = lines.next()) {
     const auto words = words_of(*line);
     if (words.empty()) continue;
     if (words[0] == "Device" && mentions(*line, ": ")) {
@@ -155,7 +157,7 @@ bool starts_queried_device(std::string_view line) {
 DeviceQuery read_device_query(LineReader& lines) {
   DeviceQuery query;
   double memory_mhz = 0;
-  while (const auto line = next_plain_line(lines)) {
+  while (const auto line = lines.next()) {
     if (starts_queried_device(*line)) {
       query.devices.push_back({{.name = std::string(text_before(text_after(*line, ": \""), "\""))}});
       memory_mhz = 0;

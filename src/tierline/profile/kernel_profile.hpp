@@ -86,6 +86,9 @@ struct KernelStats {
   std::map<std::string, double>
       stalls;               ///< the share of a warp's cycles, by the profiler's word for each reason
   std::string tensor_type;  ///< of most of `tensor_flops`: "bf16"
+  /// The counters of loads stand for stores too.
+  bool joins_global_ways = false;
+  bool joins_shared_ways = false;
 };
 
 /// What a profiler or a table knows of a run's kernels, without their order.

@@ -158,6 +158,13 @@ class KinetoReader {
     if (m_timeless > 0)
       warnings.push_back(
           fmt::format("Left out, for want of a sound time: {}.", count_of(m_timeless, "event")));
+    if (m_damaged > 0)
+      warnings.push_back(fmt::format("Left out, for being no valid JSON: {}.", count_of(m_damaged, "event")));
+    if (m_has_legacy_times) {
+      warnings.emplace_back(
+          "The old autograd profiler's times for the GPU are no kernels', and are left out: this is the "
+          "host's side alone. Trace with torch.profiler.");
+    }
     nest_ops();
     link_launches();
     sort_activities(m_trace);
@@ -191,7 +198,12 @@ class KinetoReader {
       m_json.skip();
       return;
     }
-    for (; m_json.has_more(); ++m_events) add_event(event_in(m_json.read()));
+    // Some releases leave backslashes unescaped, or values empty.
+    for (; m_json.has_more(); ++m_events) {
+      const JsonNode* event = m_json.read_unless_damaged("ph");
+      if (event != nullptr) add_event(event_in(*event));
+      m_damaged += event == nullptr ? 1 : 0;
+    }
   }
 
   void add_device(const JsonNode& device) {
@@ -214,13 +226,14 @@ class KinetoReader {
       ++m_trace.steps;
       return;
     }
+    m_has_legacy_times |= event.process == "CUDA functions";
     const auto start = nanoseconds_in(event.start);
     const auto duration = nanoseconds_in(event.duration);
     if (!start || !duration) {
       ++m_timeless;
     } else if (category == "cpu_op" || category == "Operator" || event.process == "CPU functions") {
-      m_trace.ops.push_back({*start, *start + *duration, m_trace.names.id_of(event.name),
-                             inputs_id(*event.arguments), thread_id(event)});
+      m_trace.ops.push_back({*start, *start + *duration, operator_id(event.name), inputs_id(*event.arguments),
+                             thread_id(event)});
     } else if (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") {
       add_call(event, *start, *start + *duration);
     } else if (category == "kernel" || category == "Kernel") {
@@ -238,6 +251,15 @@ class KinetoReader {
       if (const Count bytes = size_in(member_of(arguments, key)); bytes > 0)
         *peak = std::max(peak->value_or(Bytes{}), Bytes{bytes});
     }
+  }
+
+  /// A compiled graph can be named for its file.
+  std::uint32_t operator_id(std::string_view name) {
+    if (name.find('/') == std::string_view::npos) return m_trace.names.id_of(name);
+    m_key.clear();
+    for (const std::string_view word : words_of(name))
+      m_key.append(m_key.empty() ? "" : " ").append(word.starts_with('/') ? last_part_of(word) : word);
+    return m_trace.names.id_of(m_key);
   }
 
   std::uint32_t thread_id(const TraceEvent& event) {
@@ -345,6 +367,8 @@ class KinetoReader {
   std::string m_key;  ///< kept, to reuse its room
   Count m_events = 0;
   Count m_timeless = 0;
+  Count m_damaged = 0;
+  bool m_has_legacy_times = false;
 };
 
 }  // namespace

@@ -66,7 +66,8 @@ Count tokens_after(std::string_view test, std::string_view marker) {
 /// The sign between a mean and its deviation is often mangled.
 std::optional<LlamaBenchRun> printed_run(const TableReader& table) {
   const auto cell = [&](std::string_view key) { return table.text(table.find({key})); };
-  const auto rate = words_of(cell("ts"));
+  // The tensor split has the same key as the rate, which is last.
+  const auto rate = words_of(table.text(table.header().size() - 1));
   const auto mean = rate.empty() ? std::nullopt : printed_number(rate.front());
   if (!mean || *mean <= 0) return std::nullopt;
   const std::string_view test = cell("test");
@@ -95,7 +96,7 @@ void read_bench_table(LlamaBench& bench, TableReader& table) {
     }
     return;
   }
-  for (const auto rate = table.require({"ts"}); table.next(rate);) {
+  while (table.next(table.header().size() - 1)) {
     if (auto run = printed_run(table)) bench.runs.push_back(std::move(*run));
   }
 }

@@ -19,21 +19,6 @@ std::optional<double> number_in_word(std::string_view word) {
 
 }  // namespace
 
-std::string without_colours(std::string_view line) {
-  std::string text;
-  for (std::size_t escape = line.find("\x1B["); escape != std::string_view::npos;
-       escape = line.find("\x1B[")) {
-    text += line.substr(0, escape);
-    line.remove_prefix(std::min(line.find_first_not_of("0123456789;?", escape + 2), line.size() - 1) + 1);
-  }
-  return text.append(line);
-}
-
-std::optional<std::string> next_plain_line(LineReader& lines) {
-  const auto line = lines.next();
-  return line ? std::optional(without_colours(*line)) : std::nullopt;
-}
-
 std::string_view text_after(std::string_view text, std::string_view marker) {
   const std::size_t place = text.find(marker);
   return place == std::string_view::npos ? "" : text.substr(place + marker.size());

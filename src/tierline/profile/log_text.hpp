@@ -22,10 +22,6 @@ inline bool mentions_any(std::string_view text, Markers markers) {
   return std::ranges::any_of(markers, [&](std::string_view marker) { return mentions(text, marker); });
 }
 
-std::string without_colours(std::string_view line);
-/// The next line, so.
-std::optional<std::string> next_plain_line(LineReader& lines);
-
 /// Around the first `marker`. Both are empty if there is none.
 std::string_view text_after(std::string_view text, std::string_view marker);
 std::string_view text_before(std::string_view text, std::string_view marker);

@@ -122,6 +122,16 @@ std::optional<double> ratio_of_totals(std::optional<double> part, std::optional<
 
 }  // namespace
 
+// Prose and command lines name these fields too.
+bool starts_smi_log(std::string_view line) {
+  std::string text = lower_case(line);
+  if (!mentions_any(text, {"utilization.gpu", "memory.used", "power.draw", "clocks.current."})) return false;
+  std::ranges::replace_if(text, [](char letter) { return letter == ';' || letter == '\t'; }, ',');
+  return !mentions(text, "query-gpu") && std::ranges::all_of(split(text, ','), [](std::string_view cell) {
+    return words_of(cell.substr(0, cell.find('['))).size() <= 2;
+  });
+}
+
 MonitorLog read_smi_log(LineReader& lines, Warnings& warnings) {
   TableReader table(lines, warnings);
   if (!table.find({"index", "pcibusid", "uuid", "serial"}))
@@ -136,7 +146,7 @@ bool starts_server_metric(std::string_view line) {
 ServerMetrics read_server_metrics(LineReader& lines) {
   MetricSeries metrics;
   ServerMetrics result;
-  while (const auto line = next_plain_line(lines)) {
+  while (const auto line = lines.next()) {
     if (!line->starts_with("vllm")) continue;
     const std::string_view text = std::string_view(*line).substr(std::min<std::size_t>(5, line->size()));
     const std::string_view name = text.substr(0, text.find_first_of("{ "));

@@ -27,7 +27,7 @@ class LaunchColumns {
   [[nodiscard]] bool has_ids() const { return m_id.has_value(); }
 
   [[nodiscard]] std::string key() const {
-    std::string key;
+    std::string key = std::to_string(m_table.restarts()) + "\n";
     for (const auto column : {m_id, m_name, m_grid, m_block, m_others[0], m_others[1], m_others[2]})
       key.append(m_table.text(column)).append(1, '\n');
     return key;
@@ -58,7 +58,7 @@ class LaunchColumns {
 class NcuTextReader {
  public:
   KernelProfile read(LineReader& lines) && {
-    while (const auto line = next_plain_line(lines)) within(lines.place(), [&] { add(trimmed(*line)); });
+    while (const auto line = lines.next()) within(lines.place(), [&] { add(trimmed(*line)); });
     end_launch();
     m_profile.kernels = std::move(m_merger).finish();
     return std::move(m_profile);
@@ -95,11 +95,12 @@ class NcuTextReader {
     // A unit stands further from the name than its words do from each other, or it follows a metric's own
     // name.
     const std::string_view last = words.back();
-    const bool stands_apart = words.size() > 1 && (last.data()[-2] == ' ' || mentions(words[0], "__"));
+    const bool stands_apart =
+        words.size() > 1 && (last.begin() - words[words.size() - 2].end() > 1 || mentions(words[0], "__"));
     const bool has_unit =
         stands_apart || (words.size() > 1 && last == lower_case(last) && ncu_unit_factor(last));
     if (has_unit) words.pop_back();
-    launch.add_metric({line.data(), words.back().end()}, has_unit ? last : "", value, m_profile.device);
+    launch.add_metric({line.begin(), words.back().end()}, has_unit ? last : "", value, m_profile.device);
   }
 
   void start_launch(std::string_view line) {
@@ -108,7 +109,7 @@ class NcuTextReader {
     if (!invocations) invocations = number_before(line, " invocations");
     m_is_summary = invocations.has_value();
     std::string_view name = line;
-    for (const char* marker : {", Context ", ", Block Size ", ", Device "})
+    for (const char* marker : {", Context ", ", Block Size ", ", Device ", ", Invocations "})
       name = name.substr(0, name.rfind(marker));
     std::string_view shape;
     if (const std::size_t cross = name.rfind(")x("); cross != std::string_view::npos) {
@@ -144,7 +145,7 @@ class NcuTextReader {
 
 bool starts_ncu_launch(std::string_view line) {
   return (mentions(line, ", Context ") && mentions(line, ", Stream ")) ||
-         (mentions(line, ", Device ") && mentions_any(line, {", Invocations ", " invocations"}));
+         (mentions_any(line, {", Device ", ")x("}) && mentions_any(line, {", Invocations ", " invocations"}));
 }
 
 KernelProfile read_ncu_text(LineReader& lines) { return NcuTextReader().read(lines); }
@@ -187,8 +188,8 @@ KernelProfile read_ncu_raw(LineReader& lines, Warnings& warnings) {
   TableReader table(lines, warnings);
   const LaunchColumns columns(table);
   const std::vector<std::string>& header = table.header();
-  std::vector<std::string> units;
-  for (std::size_t i = 0; i < header.size(); ++i) units.push_back(table.unit(i));
+  std::vector<std::string> units(header.size());
+  for (std::size_t i = 0; i < header.size(); ++i) units[i] = table.unit(i);
   KernelProfile profile;
   KernelMerger merger;
   while (table.next(columns.name())) {

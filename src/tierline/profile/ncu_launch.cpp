@@ -39,6 +39,7 @@ constexpr auto metric_names = [] {
       {shared_store_conflicts, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st.sum"},
       {shared_load_wavefronts, "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum"},
       {shared_store_wavefronts, "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_st.sum"},
+
       {spill_requests, "local memory spilling requests"},
       {spill_requests, "derived__local_spilling_requests"},
       {dram_share, "gpu__dram_throughput#"},
@@ -115,7 +116,8 @@ bool is_wanted_metric(std::string_view key) {
   if (std::ranges::count(metric_names, key, &MetricName::name) > 0) return true;
   if (key.starts_with(stall_key) || key.ends_with("_per_warp_active.pct")) return true;
   if (key.ends_with(".sum"))
-    return mentions_any(key, {"dram__", "lts__t_sectors", "_mem_local_op_", "_pred_on", tensor_ops_key});
+    return mentions_any(
+        key, {"dram__", "lts__t_sectors", "_mem_shared.", "_mem_local_op_", "_pred_on", tensor_ops_key});
   return mentions_any(key, {"_pred_on.sum.per_cycle_elapsed", "cycles_elapsed.avg.per_second",
                             "cycles per issued", "latency_per_inst_issued", "bytes_per_sector_mem_global"});
 }
@@ -246,6 +248,38 @@ std::string_view stall_described(std::string_view description) {
   return "";
 }
 
+/// Before 2023, the advice gave the bytes of a thread and the sectors of a request.
+std::optional<double> sector_bytes_used(std::string_view advice) {
+  constexpr double threads = 32;
+  const auto bytes = number_before(advice, "bytes per thread per memory request");
+  const auto sectors = number_before(advice, "sectors per request");
+  if (bytes && sectors && *sectors > 0) return threads * *bytes / *sectors;
+  return number_before(advice, "of the 32 bytes");
+}
+
+/// What is only known of loads and stores together is booked under loads.
+void add_joint_counters(KernelStats& kernel, const MetricValues& values) {
+  using enum Counter;
+  KernelCounters& counters = kernel.counters;
+  const auto of = [&](std::string_view name) { return sum_of_metrics(values, {name}); };
+  for (const auto& [repeats, all] : {std::pair("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+                                               "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"),
+                                     std::pair("excessive wavefronts", "all wavefronts")}) {
+    if (counters[shared_load_wavefronts] || counters[shared_store_wavefronts] || !of(repeats) || !of(all))
+      continue;
+    counters[shared_load_conflicts] = of(repeats);
+    counters[shared_load_wavefronts] = of(all);
+    kernel.joins_shared_ways = true;
+  }
+  const bool knows_a_way =
+      counters[load_sector_use] || counters[store_sector_use] || counters[load_sectors_per_request];
+  if (const auto excess = of("excessive sectors"), all = of("all sectors");
+      !knows_a_way && excess && all && *all > 0) {
+    counters[load_sector_use] = 1 - (*excess / *all);
+    kernel.joins_global_ways = true;
+  }
+}
+
 void note_device(std::string_view key, std::string_view value, DeviceHints& device) {
   if (key == "device__attribute_display_name") device.name = value;
   if (key == "device__attribute_total_memory") device.memory = as_bytes(printed_number(value));
@@ -285,7 +319,13 @@ void NcuLaunch::add_metric(std::string_view name, std::string_view unit, std::st
   note_device(key, value, device);
   // A second "Memory Throughput" is a rate.
   if (!is_wanted_metric(key) || (key == "memory throughput" && unit != "%")) return;
-  const auto number = printed_number(trimmed(value.substr(0, value.find_first_of("{("))));
+  std::string figure(trimmed(value.substr(0, value.find_first_of("{("))));
+  // A time in a larger unit always has decimals, so its only point starts them.
+  if (const auto factor = ncu_unit_factor(unit); mentions_any(key, {"duration", "gpu__time"}) &&
+                                                 factor > 1e-9 && mentions(figure, ".") &&
+                                                 !mentions(figure, ","))
+    figure += "0000";
+  const auto number = printed_number(figure);
   if (!number || *number < 0) return;
   const auto factor = ncu_unit_factor(unit);
   if (!factor || (unit.empty() && mentions_any(key, {"duration", "gpu__time"}))) {
@@ -302,7 +342,7 @@ void NcuLaunch::add_advice(std::string_view text) {
   for (const auto& [op, access] : {std::pair("ld", "loads"), std::pair("st", "stores")}) {
     if (mentions(text, fmt::format("pattern for global {}", access)) && mentions(text, "L1TEX")) {
       note(fmt::format("smsp__sass_average_data_bytes_per_sector_mem_global_op_{}.ratio", op),
-           number_before(text, "of the 32 bytes"));
+           sector_bytes_used(text));
     }
     if (mentions(text, fmt::format("pattern for shared {}", access))) {
       note(fmt::format("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{}.sum", op),
@@ -311,6 +351,10 @@ void NcuLaunch::add_advice(std::string_view text) {
            number_after(text, "of the overall"));
     }
   }
+  note("excessive sectors", number_before(text, "excessive sectors"));
+  note("excessive wavefronts", number_before(text, "excessive wavefronts"));
+  note("all sectors", number_after(text_after(text, "excessive sectors"), "of the total"));
+  note("all wavefronts", number_after(text_after(text, "excessive wavefronts"), "of the total"));
   if (mentions(text_before(text, " is the highest-utilized pipeline"), "Tensor"))
     note("busiest pipeline: tensor", number_after(text, "highest-utilized pipeline"), 0.01);
   const std::string_view description = text_after(text, "cycles being stalled");
@@ -333,6 +377,7 @@ KernelStats NcuLaunch::finish() const {
     if (!kernel.counters[counter]) kernel.counters[counter] = sum_of_metrics(m_values, {name});
   }
   add_derived_counters(kernel.counters, m_values);
+  add_joint_counters(kernel, m_values);
   add_tensor_flops(kernel, m_values);
   for (const Counter counter : every<Counter>) {
     if (auto& value = kernel.counters[counter]; value && is_summed(counter))

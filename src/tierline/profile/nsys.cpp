@@ -1,4 +1,6 @@
 // The tables of `nsys stats`.
+#include <set>
+
 #include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
@@ -51,7 +53,9 @@ void read_summary(TableReader& table, KernelProfile& profile, KernelMerger& merg
   const auto time = table.require({"totaltime"});
   const auto instances = table.require({"instances", "count", "operations"});
   const auto name = table.require({"name", "operation"});
+  const auto category = table.find({"category"});
   while (table.next(name)) {
+    if (table.text(category) == "CUDA_API") continue;
     const auto total = time_in(table, time);
     if (!is_memory_operation(table.text(name))) {
       KernelStats kernel{std::string(table.text(name)), table.count(instances).value_or(1)};
@@ -107,25 +111,33 @@ DeviceTrace read_gpu_trace(TableReader& table) {
 }  // namespace
 
 bool starts_nsys_table(std::string_view keys) {
-  if (mentions(keys, "duration") && mentions(keys, "grdx") && keys.starts_with("start")) return true;
+  if (mentions(keys, "duration") && mentions(keys, "grdx") && mentions(keys, "start")) return true;
+  // Those of NVTX, MPI and graphics look alike.
+  if (mentions_any(keys, {"source", "range", "style"})) return false;
   return keys.starts_with("time") && mentions(keys, "totaltime") &&
-         (keys.ends_with("operation") || (mentions(keys, "instances") && keys.ends_with("name")));
+         (keys.ends_with("operation") ||
+          (mentions_any(keys, {"instances", "operations"}) && keys.ends_with("name")));
 }
 
-// One output can hold many reports. A trace says all that the summaries do, and the first summary of kernels
+// One output can hold many reports. A trace says all that the summaries do, and the first summary of a kind
 // all that later ones do.
 Recording read_nsys(LineReader& lines, Warnings& warnings) {
   KernelProfile profile;
+  std::set<std::vector<std::string>> headers;
   while (const auto line = lines.next()) {
     if (!starts_nsys_table(column_key(*line))) continue;
     lines.put_back();
     TableReader table(lines, warnings, TableReader::Ending::empty_line);
     if (table.find({"grdx"})) return read_gpu_trace(table);
+    if (!headers.insert(table.header()).second) {
+      warnings.emplace_back("The file has the summaries of several runs; only the first is read.");
+      break;
+    }
     KernelProfile own;
     KernelMerger merger;
     read_summary(table, own, merger);
     if (profile.kernels.empty()) profile.kernels = std::move(merger).finish();
-    if (own.host_copies) profile.host_copies = own.host_copies;
+    if (!profile.host_copies) profile.host_copies = own.host_copies;
   }
   return profile;
 }

@@ -35,6 +35,8 @@ bool starts_queried_device(std::string_view line);
 DeviceQuery read_device_query(LineReader& lines);
 
 MonitorLog read_smi_log(LineReader& lines, Warnings& warnings);
+bool starts_out_of_memory(std::string_view line);
+bool starts_smi_log(std::string_view line);
 bool starts_server_metric(std::string_view line);
 ServerMetrics read_server_metrics(LineReader& lines);
 

@@ -6,6 +6,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/log_prefix.hpp"
 #include "tierline/io/pickle.hpp"
 #include "tierline/profile/readers.hpp"
 #include "tierline/profile/table_reader.hpp"
@@ -16,7 +17,7 @@ namespace {
 
 /// What there is to go by at the start of a line.
 struct Glimpse {
-  std::string line;       ///< without colours
+  std::string line;       ///< without a log's prefix
   std::string keys;       ///< its letters and digits, if it may be a header
   std::string_view json;  ///< the text ahead, if JSON starts here
   Count number = 0;
@@ -87,16 +88,17 @@ constexpr auto recognizers = std::to_array<Recognizer>({
     {Tool::nsys, [](const Glimpse& at) { return starts_nsys_table(at.keys); }, read_nsys},
     {Tool::rocprof,
      [](const Glimpse& at) {
-       return at.keys.starts_with("namecallstotaldurationns") ||
+       return (mentions(at.keys, "calls") && mentions(at.keys, "totaldurationns")) ||
               (mentions(at.keys, "kernelname") && mentions_any(at.keys, {"gpuid", "agentid", "dispatchid"}));
      },
      read_rocprof},
     {Tool::ptxas,
      [](const Glimpse& at) {
-       return mentions_any(at.line, {": Compiling entry function '", ": Function properties for "});
+       return mentions_any(at.line, {": Compiling entry function '", ": Function properties for ",
+                                     ": Registers are spilled to "});
      },
      recording_by<read_ptxas>},
-    {Tool::out_of_memory, [](const Glimpse& at) { return mentions(at.line, " out of memory. Tried"); },
+    {Tool::out_of_memory, [](const Glimpse& at) { return starts_out_of_memory(at.line); },
      recording_by<read_out_of_memory>},
     {Tool::nccl_tests,
      [](const Glimpse& at) {
@@ -112,12 +114,7 @@ constexpr auto recognizers = std::to_array<Recognizer>({
      recording_by<read_nvbandwidth_text>},
     {Tool::device_query, [](const Glimpse& at) { return starts_queried_device(at.line); },
      recording_by<read_device_query>},
-    {Tool::nvidia_smi,
-     [](const Glimpse& at) {
-       return !mentions(at.keys, "querygpu") && at.json.empty() &&
-              mentions_any(lower_case(at.line),
-                           {"utilization.gpu", "memory.used", "power.draw", "clocks.current."});
-     },
+    {Tool::nvidia_smi, [](const Glimpse& at) { return at.json.empty() && starts_smi_log(at.line); },
      recording_by<read_smi_log>},
     {Tool::vllm_metrics, [](const Glimpse& at) { return starts_server_metric(at.line); },
      recording_by<read_server_metrics>},
@@ -141,15 +138,18 @@ const Recognizer* find_recognizer(LineReader& lines, std::optional<Tool> wanted)
   Count json_tries = 0;
   for (; !lines.ahead(1).empty(); lines.next()) {
     const std::string_view ahead = lines.ahead(line_bytes).substr(0, line_bytes);
-    Glimpse glimpse{.line = without_colours(ahead.substr(0, ahead.find('\n'))), .number = lines.line()};
+    const std::string_view whole = ahead.substr(0, ahead.find('\n'));
+    Glimpse glimpse{.line = std::string(without_log_prefix(whole)), .number = lines.line()};
+    const std::size_t prefix = whole.size() - glimpse.line.size();
     // No header has a figure at its start, and most lines of a log do.
     if (glimpse.line.substr(0, 8).find_first_of("0123456789") == std::string::npos)
       glimpse.keys = column_key(glimpse.line);
-    if (starts_json(ahead) && json_tries++ < most_json_tries)
+    if (starts_json(ahead.substr(prefix)) && json_tries++ < most_json_tries)
       glimpse.json = lines.ahead(json_bytes).substr(0, json_bytes);
     for (const Recognizer& recognizer : recognizers) {
-      if (recognizer.tool == wanted.value_or(recognizer.tool) && recognizer.knows(glimpse))
-        return &recognizer;
+      if (recognizer.tool != wanted.value_or(recognizer.tool) || !recognizer.knows(glimpse)) continue;
+      if (prefix > 0) lines.drop_log_prefixes();
+      return &recognizer;
     }
   }
   return nullptr;
@@ -203,13 +203,17 @@ RecordedFile read_recording(const std::filesystem::path& path, std::optional<Too
   LineReader lines(std::move(bytes));
   const Recognizer* recognizer = find_recognizer(lines, wanted);
   if (recognizer == nullptr) {
-    throw InputError(fmt::format("{}: nothing in it is {}", lines.name(),
-                                 wanted ? fmt::format("the output of {}", name_of(*wanted))
-                                        : "output that tierline knows"),
-                     "`tierline inspect --help` lists the tools; keep a table's header");
+    throw UnknownContent(fmt::format("{}: nothing in it is {}", lines.name(),
+                                     wanted ? fmt::format("the output of {}", name_of(*wanted))
+                                            : "output that tierline knows"),
+                         "`tierline inspect --help` lists the tools; keep a table's header");
   }
   file.tool = recognizer->tool;
+  bool ran_out = false;
+  lines.watch([&](std::string_view line) { ran_out = ran_out || starts_out_of_memory(line); });
   file.recording = recognizer->read(lines, file.warnings);
+  if (ran_out && file.tool != Tool::out_of_memory)
+    file.warnings.emplace_back("The file also has an out-of-memory message, which --as out-of-memory reads.");
   if (lines.bytes().is_cut_off() && file.warnings.empty())
     file.warnings.emplace_back("The compressed file is cut off; what it holds is read.");
   return file;

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "tierline/core/error.hpp"
 #include "tierline/profile/device_trace.hpp"
 #include "tierline/profile/logs.hpp"
 #include "tierline/profile/request_trace.hpp"
@@ -43,6 +44,11 @@ constexpr auto names_of(Tool /*tag*/) {
                     "serving-benchmark", "llama-bench", "nccl-tests", "nvbandwidth", "device-query",
                     "nvidia-smi", "vllm-metrics", "requests");
 }
+
+/// For a caller that looks through a folder.
+struct UnknownContent : InputError {
+  using InputError::InputError;
+};
 
 struct RecordedFile {
   Tool tool = Tool::ncu;

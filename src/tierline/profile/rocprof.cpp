@@ -59,7 +59,8 @@ KernelStats with_counters(Dispatch dispatch, bool reads_lines) {
     counters[l2_hit_rate] = *hits / (*hits + *misses);
   counters[compute_share] = of("valubusy", 0.01);
   counters[tensor_share] = of("mfmautil", 0.01);
-  // These count cycles, of loads and stores together.
+  // These count cycles.
+  dispatch.kernel.joins_shared_ways = true;
   counters[shared_load_conflicts] = of("sqldsbankconflict");
   counters[shared_load_wavefronts] = of("sqldsidxactive");
   return std::move(dispatch.kernel);
@@ -84,15 +85,19 @@ class DispatchTable {
     }
   }
 
-  /// KernelCounters are collected with one kernel at a time, so only without them are the gaps real.
+  /// Counters are collected with one kernel at a time, so only without them are the gaps real.
   [[nodiscard]] bool is_trace() const { return m_start && m_table.find({"kind"}); }
 
-  DeviceTrace read_trace() {
+  DeviceTrace read_trace(Warnings& warnings) {
+    Count untimed = 0;
     DeviceTrace trace;
     NameTable agents;
     NameTable queues;
     while (next()) {
-      const auto [start, end] = span().value_or(std::pair(0, 0));
+      const auto times = span();
+      untimed += times ? 0 : 1;
+      if (!times) continue;
+      const auto [start, end] = *times;
       const Count threads = size_of(m_block);
       trace.activities.push_back(
           {.start = start,
@@ -102,6 +107,7 @@ class DispatchTable {
            .stream = queues.id_of(m_table.text(m_queue)),
            .device = agents.id_of(m_table.text(m_agent))});
     }
+    if (untimed > 0) warnings.push_back("Left out, for want of a time: " + count_of(untimed, "row") + ".");
     sort_activities(trace);
     return trace;
   }
@@ -186,6 +192,14 @@ class DispatchTable {
   bool m_reads_lines = false;
 };
 
+/// rocprof writes tables of calls, copies and domains under the same header.
+bool names_no_kernel(std::string_view name) {
+  const bool is_call =
+      name.starts_with("hip") && name.size() > 3 && name[3] >= 'A' && name[3] <= 'Z' && !mentions(name, "(");
+  return is_call || name.starts_with("hsa_") || name.starts_with("MEMORY_COPY") ||
+         name.starts_with("CopyHostTo") || name.ends_with("_API") || name == "KERNEL_DISPATCH";
+}
+
 KernelProfile read_statistics(TableReader& table) {
   const auto name = table.require({"name"});
   const auto calls = table.require({"calls"});
@@ -193,9 +207,10 @@ KernelProfile read_statistics(TableReader& table) {
   KernelMerger merger;
   while (table.next(total)) {
     KernelStats kernel{std::string(without_clone_mark(table.text(name))), table.count(calls).value_or(1)};
-    refuse_if(kernel.name.starts_with("hipLaunchKernel") || kernel.name.starts_with("hsa_"),
-              table.place() + ": this table has the host's calls, not kernels",
+    refuse_if(names_no_kernel(kernel.name),
+              table.place() + ": this table has the host's calls or copies, not kernels",
               "give results.stats.csv, or the file that ends in kernel_stats.csv");
+    if (kernel.name.empty()) continue;
     if (const auto time = table.count(total)) kernel.counters[Counter::time] = as_seconds(*time).value;
     merger.add(std::move(kernel));
   }
@@ -208,7 +223,7 @@ Recording read_rocprof(LineReader& lines, Warnings& warnings) {
   TableReader table(lines, warnings);
   if (!table.find({"kernelname"})) return read_statistics(table);
   DispatchTable dispatches(table);
-  if (dispatches.is_trace()) return dispatches.read_trace();
+  if (dispatches.is_trace()) return dispatches.read_trace(warnings);
   return dispatches.read_profile();
 }
 

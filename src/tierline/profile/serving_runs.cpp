@@ -129,7 +129,7 @@ ServingRuns read_printed_runs(LineReader& lines, Warnings& warnings) {
   const auto end_run = [&] {
     if (figures.contains("completed")) result.runs.push_back(run_with(std::exchange(figures, {})));
   };
-  while (const auto line = next_plain_line(lines)) {
+  while (const auto line = lines.next()) {
     const std::string text = lower_case(*line);
     if (mentions(text, "============")) end_run();
     if (mentions(text, "peak ")) continue;

@@ -11,7 +11,14 @@ namespace tierline {
 namespace {
 
 bool is_rule(std::string_view line) {
-  return mentions(line, "--") && line.find_first_not_of("-|: ") == std::string_view::npos;
+  return mentions_any(line, {"--", "-|", "-:|"}) && line.find_first_not_of("-|+: ") == std::string_view::npos;
+}
+
+/// As people add one in a spreadsheet.
+bool is_total_row(const std::vector<std::string>& cells) {
+  const auto first = std::ranges::find_if_not(cells, &std::string::empty);
+  return first != cells.end() && first->size() <= 11 &&
+         mentions(" total totals sum grandtotal ", " " + column_key(*first) + " ");
 }
 
 std::string_view second_line_of(LineReader& lines) {
@@ -52,7 +59,7 @@ std::string column_key(std::string_view name) {
 TableReader::TableReader(LineReader& lines, std::vector<std::string>& warnings, Ending ending)
     : m_lines(&lines), m_warnings(&warnings), m_ending(ending), m_scanner(lines) {
   if (const std::string second(second_line_of(lines)); is_rule(second)) {
-    m_syntax = mentions(second, "|") ? Syntax::markdown : Syntax::aligned;
+    m_syntax = mentions_any(second, {"|", "+"}) ? Syntax::markdown : Syntax::aligned;
     m_starts = starts_of_dashes(second);
     next_line(m_header);
     lines.next();
@@ -89,7 +96,7 @@ std::string TableReader::unit(Column column) const {
 std::string TableReader::place() const { return m_lines->place(); }
 
 bool TableReader::next_line(std::vector<std::string>& cells) {
-  const auto line = next_plain_line(*m_lines);
+  const auto line = m_lines->next();
   if (!line) return false;
   cells = m_syntax == Syntax::markdown ? cells_between_bars(*line) : cells_from(*line, m_starts);
   return true;
@@ -97,7 +104,10 @@ bool TableReader::next_line(std::vector<std::string>& cells) {
 
 bool TableReader::is_at_end() {
   if (m_ending == Ending::next_header) return is_rule(second_line_of(*m_lines));
-  return m_ending == Ending::empty_line && m_lines->ahead(1).starts_with('\n');
+  constexpr std::size_t a_line = 1024;
+  const std::string_view ahead = m_lines->ahead(a_line).substr(0, a_line);
+  const std::string_view line = trimmed(ahead.substr(0, ahead.find('\n')));
+  return m_ending == Ending::empty_line && (line.empty() || line.starts_with("Processing ["));
 }
 
 bool TableReader::next_record() {
@@ -115,6 +125,8 @@ bool TableReader::next_record() {
 
 bool TableReader::next(Column needed) {
   while (next_record()) {
+    m_restarts += m_cells == m_header ? 1 : 0;
+    if (is_total_row(m_cells)) continue;
     if (m_cells.size() > std::max<std::size_t>(needed.value_or(0), m_header.size() > 1 ? 1 : 0) &&
         m_cells != m_header)
       return true;
@@ -134,8 +146,8 @@ std::string_view TableReader::text(Column column) const {
 std::optional<Billionths> TableReader::exact(Column column, bool is_count) {
   std::string_view cell = text(column);
   const std::string key = column_key(cell);
-  if (key.empty() || key == "none" || key == "na" || key == "nan" || cell.starts_with('['))
-    return std::nullopt;
+  const bool is_blank = cell.find_first_not_of("-? ") == std::string_view::npos;
+  if (is_blank || key == "none" || key == "na" || key == "nan" || cell.starts_with('[')) return std::nullopt;
   if (const std::string own = unit(column); !own.empty() && cell.ends_with(own))
     cell = trimmed(cell.substr(0, cell.size() - own.size()));
   const auto value = within(place(), [&] { return m_numbers.read(cell, is_count, m_lines->line()); });

@@ -45,6 +45,8 @@ class TableReader {
   std::optional<Count> count(Column column);
 
   [[nodiscard]] std::string place() const;
+  /// How often the header has come again, as it does where the output of runs was joined.
+  [[nodiscard]] Count restarts() const { return m_restarts; }
 
  private:
   enum class Syntax : std::uint8_t { csv, markdown, aligned };
@@ -62,6 +64,7 @@ class TableReader {
   std::vector<std::string> m_header;
   std::vector<std::string> m_cells;
   TraceNumbers m_numbers;
+  Count m_restarts = 0;
 };
 
 }  // namespace tierline

@@ -49,9 +49,8 @@ cli::StatedTraining run_of(const CsvTable& table, const CsvRow& row, const std::
   arguments.set("--zero", {cell("zero_stage")});
   arguments.set("--seq", {cell("seq_len")});
   const std::string framework = cell("framework");
-  arguments.set("--engine", {framework == "megatron-lm"  ? "megatron"
-                             : framework == "torchtitan" ? framework
-                                                         : "fsdp"});
+  const std::string otherwise = framework == "megatron-lm" ? "megatron" : "fsdp";
+  arguments.set("--engine", {framework == "torchtitan" ? framework : otherwise});
   if (framework == "torchtitan") add_torchtitan_settings(arguments, cell("note"));
   if (cell("sequence_parallel") == "1") arguments.set("--sequence-parallel", {});
   return cli::read_training(arguments);

@@ -39,6 +39,8 @@ void tabulate(InspectTables& tables, const InspectedMemory& seen) {
   const AllocatorState& state = seen.state;
   sum_up_gap(tables, state.reserved, state.allocated);
   tables.sum_up("reusable_bytes", "  wholly free segments", state.reusable);
+  if (state.in_private_pools.value > 0)
+    tables.sum_up("private_pool_bytes", "  kept for graphs", state.in_private_pools);
   tables.sum_up("fragmented_bytes", "  fragments", state.fragmented);
   tables.sum_up("awaiting_free_bytes", state.awaiting_free.value > 0 ? "  awaiting another stream" : "",
                 state.awaiting_free);

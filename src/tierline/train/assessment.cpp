@@ -63,6 +63,7 @@ Flops hardware_work(Training training, const TrainingLayout& layout) {
   StepPlanner planner(training);
   const StepPlan plan = planner.plan(layout);
   std::vector<Flops> kinds;
+  kinds.reserve(plan.staging.kinds.size());
   for (const TrainingStage& stage : plan.staging.kinds) kinds.push_back(totals_of(plan, stage).matrix);
   Flops work;
   for (const std::size_t kind : plan.staging.kind_of) work += kinds[kind];
@@ -71,6 +72,7 @@ Flops hardware_work(Training training, const TrainingLayout& layout) {
 
 void summarize_stages(Assessment& result, const StepPlan& plan, Estimator& estimator) {
   std::vector<Seconds> kinds;
+  kinds.reserve(plan.staging.kinds.size());
   for (const TrainingStage& stage : plan.staging.kinds)
     kinds.push_back(total_of(estimator.time(timeline_of(plan, stage)).timing));
   const std::vector<Count> layers = chunk_layers(plan.training->model, plan.layout);

@@ -64,9 +64,8 @@ Staging staging_of(const Training& training, const TrainingLayout& layout,
     links.push_back(link_after(training.machine, stage_ranks(layout), stage));
   // From the last stage back to the first, the way leads over all the others.
   const auto crosses = [&](Resource link) { return std::ranges::count(links, link) > 0; };
-  links.push_back(crosses(Resource::network)     ? Resource::network
-                  : crosses(Resource::host_link) ? Resource::host_link
-                                                 : Resource::link);
+  const Resource within_host = crosses(Resource::host_link) ? Resource::host_link : Resource::link;
+  links.push_back(crosses(Resource::network) ? Resource::network : within_host);
 
   Staging staging;
   for (std::size_t number = 0; number < links.size(); ++number) {

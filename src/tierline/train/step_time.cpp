@@ -66,6 +66,7 @@ Totals totals_of(const StepPlan& plan, const TrainingStage& stage) {
 // gradients have gone back through them. What replicas exchange may fill those gaps.
 Floor floor_of(const StepPlan& plan) {
   std::vector<StageFloors> floors;
+  floors.reserve(plan.staging.kinds.size());
   for (const TrainingStage& stage : plan.staging.kinds) floors.push_back(floors_of(plan, stage));
   Floor longest;
   Floor waiting;
