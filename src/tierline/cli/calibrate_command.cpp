@@ -10,12 +10,6 @@
 namespace tierline::cli {
 namespace {
 
-bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code absent;
-  return std::filesystem::equivalent(a, b, absent) ||
-         (!a.empty() && a.lexically_normal() == b.lexically_normal());
-}
-
 /// Device files are TOML too, and lie beside the runs.
 void save(const Calibration& layer, const std::filesystem::path& path) {
   std::error_code absent;
@@ -29,12 +23,7 @@ void save(const Calibration& layer, const std::filesystem::path& path) {
 Outcome run_calibrate(const Arguments& arguments) {
   const std::filesystem::path path = arguments.text("RUNS");
   const std::string saved = arguments.text("--save");
-  for (const char* flag : {"--save", "--out"}) {
-    refuse_if(is_same_file(path, arguments.text(flag)), fmt::format("{} would replace the runs", flag),
-              "name another file");
-  }
-  refuse_if(is_same_file(saved, arguments.text("--out")), "--out would replace what --save writes",
-            "name another file");
+  require_apart(arguments, {"--save", "--out"}, {&path, 1});
   if (arguments.has("--save")) within("--save", [&] { require_writable(saved); });
   const Document document = read_document(path);
   const RunTable table = read_runs(parse_csv(document), arguments, path.parent_path());

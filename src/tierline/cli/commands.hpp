@@ -19,6 +19,8 @@ std::vector<Command> op_commands();
 Command inspect_command();
 /// `kernel`, then the commands under it.
 std::vector<Command> kernel_commands();
+Command reconcile_command();
+Command check_command();
 Command calibrate_command();
 Command audit_command();
 /// `bench`, then the commands under it.

@@ -20,13 +20,7 @@ Outcome run_inspect(const Arguments& arguments) {
   const Count index = arguments.count("--index", limits::devices, 0).value_or(0);
   const std::vector<std::string> names = arguments.all("FILE");
   const std::vector<std::filesystem::path> paths(names.begin(), names.end());
-  for (const char* flag : {"--save", "--out"}) {
-    for (const std::filesystem::path& path : paths) {
-      std::error_code unused;
-      refuse_if(arguments.has(flag) && std::filesystem::equivalent(path, arguments.text(flag), unused),
-                std::string(flag) + " names the file that is inspected", "write to another");
-    }
-  }
+  require_apart(arguments, {"--save", "--out"}, paths);
   const Inspection inspection = inspect(paths, options);
   if (arguments.has("--save")) write_atomically(arguments.text("--save"), device_file_of(inspection, index));
   return {inspect_report(inspection, static_cast<std::size_t>(rows))};

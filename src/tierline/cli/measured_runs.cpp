@@ -7,8 +7,10 @@
 #include <fmt/core.h>
 
 #include "tierline/cli/deployment_flags.hpp"
+#include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/core/vectors.hpp"
 
 namespace tierline::cli {
 namespace {
@@ -56,11 +58,7 @@ using Cells = std::map<std::string, std::string>;
 
 Arguments arguments_for(Cells cells, Arguments arguments, const std::filesystem::path& folder) {
   if (cells.contains("config")) cells["MODEL"] = cells["config"];
-  for (const auto& [name, text] : cells) {
-    const bool is_file =
-        (name == "MODEL" || name == "--device" || name == "--draft") && path_exists(folder / text);
-    arguments.set(name, {is_file ? (folder / text).string() : text});
-  }
+  for (const auto& [name, text] : cells) arguments.set(name, {beside(folder, name, text)});
   if (cells.contains("engine-version") && arguments.has("--engine"))
     arguments.set("--engine", {std::string(split(arguments.text("--engine"), '@').front()) + "@" +
                                cells["engine-version"]});
@@ -69,6 +67,21 @@ Arguments arguments_for(Cells cells, Arguments arguments, const std::filesystem:
     if (arguments.text(length) == "0") arguments.set(length, {"1"});
   }
   return arguments;
+}
+
+/// A path that a spreadsheet would run is made to start with a point.
+std::string csv_line(const std::vector<std::string>& cells, char separator) {
+  std::string line;
+  for (const std::string& cell : cells) {
+    const bool needs_quotes = cell.find_first_of("\",;\t\n#") != std::string::npos;
+    const char* quote = needs_quotes ? "\"" : "";
+    line.append(&cell == cells.data() ? 0 : 1, separator)
+        .append(quote)
+        .append(cell.find_first_of("=+-@") == 0 ? "./" : "");
+    for (const char letter : cell) line.append(letter == '"' ? 2 : 1, letter);
+    line += quote;
+  }
+  return line + "\n";
 }
 
 void require_cell(const Arguments& arguments, const std::string& name, std::string_view example) {
@@ -107,6 +120,58 @@ MeasuredRun run_of(const Arguments& arguments, const std::string& place, bool ha
 }
 
 }  // namespace
+
+Count append_runs(const std::filesystem::path& path,
+                  const std::vector<std::map<std::string, std::string>>& runs) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  CsvTable table;
+  std::string text;
+  if (fs::is_regular_file(path, absent) && fs::file_size(path, absent) > 0) {
+    const Document document = read_document(path);
+    table = parse_csv(document);
+    text = document.text + (document.text.ends_with('\n') ? "" : "\n");
+  }
+  const std::vector<Parameter> parameters = deployment_parameters();
+  std::vector<std::string> meanings;
+  for (const std::string& column : table.columns) meanings.push_back(meaning_of(column, parameters));
+  refuse_if(!text.empty() && std::ranges::count(meanings, "metric") == 0,
+            fmt::format("{} has no column metric, so it is no file of runs", path.string()),
+            "name another file");
+  // A new file has room for what most runs state, so that later ones can follow it untouched.
+  std::vector<std::string> wanted;
+  if (text.empty())
+    wanted = {"MODEL",    "--device", "--engine",     "--weights", "--kv",           "--attention",
+              "--tp",     "--pp",     "--gpu-layers", "--cpu-moe", "--chunk-tokens", "--batch",
+              "--prefix", "--input",  "--output",     "metric",    "value"};
+  for (const Cells& run : runs) {
+    for (const auto& cell : run) add_once(wanted, cell.first);
+  }
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(meanings, name) > 0) continue;
+    const std::string column = lower_case(name.substr(name.find_first_not_of('-')));
+    refuse_if(!text.empty(), fmt::format("{} has no column {}", path.string(), column),
+              "add it, or name another file");
+    meanings.push_back(name);
+    table.columns.push_back(column);
+  }
+  if (text.empty()) text = csv_line(table.columns, table.separator);
+  Count added = 0;
+  for (Cells run : runs) {
+    std::vector<std::string> cells;
+    for (const std::string& meaning : meanings) {
+      const std::string& value = run[meaning];
+      cells.push_back(may_name_file(meaning) && path_exists(value)
+                          ? fs::proximate(value, fs::absolute(path).parent_path()).string()
+                          : value);
+    }
+    if (std::ranges::count(table.rows, cells, &CsvRow::cells) > 0) continue;
+    text += csv_line(cells, table.separator);
+    ++added;
+  }
+  write_atomically(path, text);
+  return added;
+}
 
 RunTable read_runs(const CsvTable& table, const Arguments& defaults, const std::filesystem::path& folder) {
   RunTable result;

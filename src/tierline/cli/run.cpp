@@ -71,6 +71,8 @@ std::vector<Command> all_commands(const Progress& progress, const Prober& prober
   for (Command& command : op_commands()) commands.push_back(std::move(command));
   commands.push_back(inspect_command());
   for (Command& command : kernel_commands()) commands.push_back(std::move(command));
+  commands.push_back(reconcile_command());
+  commands.push_back(check_command());
   commands.push_back(calibrate_command());
   commands.push_back(audit_command());
   commands.push_back(probe_command(progress, prober));

@@ -170,6 +170,32 @@ std::shared_ptr<const Calibration> read_calibration(const Arguments& arguments) 
       .value_or(nullptr);
 }
 
+void require_apart(const Arguments& arguments, std::initializer_list<const char*> flags,
+                   std::span<const std::filesystem::path> inputs) {
+  std::vector<std::filesystem::path> taken(inputs.begin(), inputs.end());
+  for (const char* flag : flags) {
+    const std::filesystem::path path = arguments.text(flag);
+    if (!arguments.has(flag) || path == "-") continue;
+    for (const std::filesystem::path& other : taken) {
+      std::error_code absent;
+      refuse_if(std::filesystem::equivalent(path, other, absent) ||
+                    path.lexically_normal() == other.lexically_normal(),
+                fmt::format("{} would replace {}, which this command {}", flag, other.string(),
+                            &other - taken.data() < std::ssize(inputs) ? "reads" : "also writes"),
+                "name another file");
+    }
+    taken.push_back(path);
+  }
+}
+
+bool may_name_file(const std::string& flag) {
+  return flag == "MODEL" || flag == "--device" || flag == "--draft" || flag == "--calibration";
+}
+
+std::string beside(const std::filesystem::path& folder, const std::string& flag, const std::string& value) {
+  return may_name_file(flag) && path_exists(folder / value) ? (folder / value).string() : value;
+}
+
 Parameter by_flag(Grouping fallback) {
   return {"--by", "GROUP",
           fmt::format("Traffic by role, operator or tensor (default: {})", name_of(fallback))};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 
 #include "tierline/cli/command.hpp"
@@ -54,6 +55,14 @@ Parameter engine_flag();
 Parameter calibration_flag();
 /// Empty without the flag.
 std::shared_ptr<const Calibration> read_calibration(const Arguments& arguments);
+
+/// Refuses to let any of these `flags` write over one of `inputs`, or two of them write one file.
+void require_apart(const Arguments& arguments, std::initializer_list<const char*> flags,
+                   std::span<const std::filesystem::path> inputs);
+
+/// The value of a flag that may name a file, from a file in `folder`: one that lies there goes first.
+std::string beside(const std::filesystem::path& folder, const std::string& flag, const std::string& value);
+bool may_name_file(const std::string& flag);
 
 Parameter by_flag(Grouping fallback);
 Parameter tier_flag();

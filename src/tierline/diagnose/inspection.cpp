@@ -195,20 +195,27 @@ Inspection inspect_ranks(const std::vector<fs::path>& files, const InspectOption
 
 }  // namespace
 
-Inspection inspect(std::span<const fs::path> paths, const InspectOptions& options) {
+std::vector<fs::path> files_among(std::span<const fs::path> paths) {
   std::vector<fs::path> files;
   for (const fs::path& path : paths) {
     std::error_code unused;
     std::ranges::move(fs::is_directory(path, unused) ? traces_in(path) : std::vector{path},
                       std::back_inserter(files));
   }
-  if (files.size() > 1) return inspect_ranks(files, options);
-  RecordedFile file = read_recording(files.front(), options.tool);
+  return files;
+}
+
+Inspection inspect(RecordedFile file, const std::string& name, const InspectOptions& options) {
   const std::string cut_off = file.warnings.empty() ? "" : " (" + file.warnings.front() + ")";
   Inspector inspector(file.tool, std::move(file.warnings), options);
-  within((files.front() == "-" ? "standard input" : files.front().string()) + cut_off,
-         [&] { std::visit(inspector, file.recording); });
+  within((name == "-" ? "standard input" : name) + cut_off, [&] { std::visit(inspector, file.recording); });
   return std::move(inspector).finish();
+}
+
+Inspection inspect(std::span<const fs::path> paths, const InspectOptions& options) {
+  const std::vector<fs::path> files = files_among(paths);
+  if (files.size() > 1) return inspect_ranks(files, options);
+  return inspect(read_recording(files.front(), options.tool), files.front().string(), options);
 }
 
 }  // namespace tierline

@@ -45,6 +45,12 @@ struct InspectOptions {
   std::optional<Machine> machine;
 };
 
+/// With the traces that a folder holds in its place.
+std::vector<std::filesystem::path> files_among(std::span<const std::filesystem::path> paths);
+
+/// `name` is for errors.
+Inspection inspect(RecordedFile file, const std::string& name, const InspectOptions& options);
+
 /// One file of any kind; or the traces of several ranks, as files or as a folder. Throws InputError if they
 /// hold nothing to look at.
 Inspection inspect(std::span<const std::filesystem::path> paths, const InspectOptions& options);

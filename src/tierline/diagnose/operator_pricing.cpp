@@ -203,6 +203,11 @@ std::optional<KernelKind> kind_of_operator(std::string_view name) {
   return op != nullptr ? std::optional(op->kind) : std::nullopt;
 }
 
+bool has_heads_first(std::string_view name) {
+  const KnownOperator* op = find_operator(name);
+  return op != nullptr && op->form == OperatorForm::heads_first_attention;
+}
+
 bool is_bookkeeping(std::string_view name) {
   static const std::vector<std::string_view> names = words_of(
       "as_strided view _unsafe_view _reshape_alias reshape alias detach lift_fresh empty empty_strided "

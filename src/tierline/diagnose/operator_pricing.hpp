@@ -15,6 +15,9 @@ namespace tierline {
 /// Nothing for one that only calls others, or that is not known.
 std::optional<KernelKind> kind_of_operator(std::string_view name);
 
+/// Whether an operator of attention has heads before tokens in its inputs.
+bool has_heads_first(std::string_view name);
+
 /// Whether it moves no data: a view, or an allocation.
 bool is_bookkeeping(std::string_view name);
 

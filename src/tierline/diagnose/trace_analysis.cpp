@@ -28,6 +28,7 @@ class IntervalUnion {
     m_length += std::max(activity.end, m_end) - std::max(activity.start, m_end);
     m_end = std::max(m_end, activity.end);
   }
+  void skip_to(Nanoseconds time) { m_end = std::max(m_end, time); }
   [[nodiscard]] Nanoseconds length() const { return m_length; }
   [[nodiscard]] Nanoseconds end() const { return m_end; }
 
@@ -40,31 +41,6 @@ void tally(Tallied& tallied, Seconds time, const std::string& cause) {
   ++tallied.count;
   tallied.time += time;
   if (!cause.empty()) tallied.by_cause[cause] += time;
-}
-
-/// On a CPU the work is in the outermost operators that are known, and in those that call no others.
-void make_activities_of_ops(DeviceTrace& trace) {
-  std::vector<bool> is_work(trace.names.size());
-  std::vector<bool> is_idle(trace.names.size());
-  for (std::uint32_t name = 0; name < trace.names.size(); ++name) {
-    is_work[name] = kind_of_operator(trace.names[name]).has_value();
-    is_idle[name] = is_bookkeeping(trace.names[name]);
-  }
-  const std::deque<HostOp>& ops = trace.ops;
-  std::vector<bool> delegates(ops.size());
-  for (std::size_t i = ops.size(); i-- > 0;) {
-    if (ops[i].parent != no_index && (delegates[i] || !is_idle[ops[i].name])) delegates[ops[i].parent] = true;
-  }
-  std::vector<bool> is_taken(ops.size());
-  const std::uint32_t shape = shape_id(trace, {});
-  for (std::uint32_t i = 0; i < ops.size(); ++i) {
-    const HostOp& op = ops[i];
-    is_taken[i] = op.parent != no_index && is_taken[op.parent];
-    if (is_taken[i] || is_idle[op.name] || (delegates[i] && !is_work[op.name])) continue;
-    is_taken[i] = true;
-    trace.activities.push_back({op.start, op.end, op.start, op.name, shape, i, op.thread});
-  }
-  sort_activities(trace);
 }
 
 /// Element-wise kernels and reductions that follow each other on a stream.
@@ -90,9 +66,13 @@ class TraceWalk {
     }
   }
 
+  void skip_to(Nanoseconds time) {
+    m_skipped += std::max<Nanoseconds>(time - m_busy.end(), 0);
+    m_busy.skip_to(time);
+  }
+
   void add(const Activity& activity) {
-    if (m_start && activity.start > m_busy.end()) add_pause(m_busy.end(), activity);
-    if (!m_start) m_start = activity.start;
+    if (activity.start > m_busy.end()) add_pause(m_busy.end(), activity);
     const KernelKind kind = kind_of(activity);
     const bool is_host_copy = activity.kind == Activity::Kind::host_copy;
     m_busy.add(activity);
@@ -109,7 +89,7 @@ class TraceWalk {
   }
 
   void finish() {
-    m_result.span = as_seconds(m_busy.end() - m_start.value_or(0));
+    m_result.span = as_seconds(m_busy.end() - m_skipped);
     m_result.busy = as_seconds(m_busy.length());
     m_result.computing = as_seconds(m_computing.length());
     m_result.exposed_collectives = as_seconds(m_on_device.length() - m_computing.length());
@@ -303,7 +283,7 @@ class TraceWalk {
   std::vector<bool> m_is_counted;   ///< of each operator
   std::vector<KernelKind> m_kinds;  ///< of each name
   std::vector<std::uint32_t> m_threads;
-  std::optional<Nanoseconds> m_start;
+  Nanoseconds m_skipped = 0;
 
   IntervalUnion m_busy;
   IntervalUnion m_on_device;
@@ -323,23 +303,65 @@ std::pair<std::string, Seconds> main_cause(const Tallied& tallied) {
                                    [](const auto& cause) { return cause.second.value; });
 }
 
+// On a CPU the work is in the outermost operators that are known, and in those that call no others.
+void take_operators_for_kernels(DeviceTrace& trace) {
+  if (!trace.activities.empty()) return;
+  trace.is_cpu = true;
+  std::vector<bool> is_work(trace.names.size());
+  std::vector<bool> is_idle(trace.names.size());
+  for (std::uint32_t name = 0; name < trace.names.size(); ++name) {
+    is_work[name] = kind_of_operator(trace.names[name]).has_value();
+    is_idle[name] = is_bookkeeping(trace.names[name]);
+  }
+  const std::deque<HostOp>& ops = trace.ops;
+  std::vector<bool> delegates(ops.size());
+  for (std::size_t i = ops.size(); i-- > 0;) {
+    if (ops[i].parent != no_index && (delegates[i] || !is_idle[ops[i].name])) delegates[ops[i].parent] = true;
+  }
+  std::vector<bool> is_taken(ops.size());
+  const std::uint32_t shape = shape_id(trace, {});
+  for (std::uint32_t i = 0; i < ops.size(); ++i) {
+    const HostOp& op = ops[i];
+    is_taken[i] = op.parent != no_index && is_taken[op.parent];
+    if (is_taken[i] || is_idle[op.name] || (delegates[i] && !is_work[op.name])) continue;
+    is_taken[i] = true;
+    trace.activities.push_back({op.start, op.end, op.start, op.name, shape, i, op.thread});
+  }
+  sort_activities(trace);
+}
+
+DeviceHints hints_for(const DeviceTrace& trace, std::uint32_t device) {
+  if (trace.is_cpu || trace.devices.empty()) return {};
+  // A process that sees one device can list it under another number.
+  return (trace.devices.contains(device) ? trace.devices.find(device) : trace.devices.begin())->second;
+}
+
+TraceAnalysis analyze(const DeviceTrace& trace, std::span<const Stretch> stretches) {
+  const std::deque<Activity>& all = trace.activities;
+  TraceAnalysis analysis{trace.rank,           hints_for(trace, all[stretches.front().first].device),
+                         trace.is_cpu,         trace.steps,
+                         trace.peak_allocated, trace.peak_reserved};
+  TraceWalk walk(trace, analysis);
+  for (const auto& [first, end, has_lead_in] : stretches) {
+    walk.skip_to(has_lead_in ? std::min(all[first - 1].end, all[first].start) : all[first].start);
+    for (std::size_t place = first; place < end; ++place) walk.add(all[place]);
+  }
+  walk.finish();
+  return analysis;
+}
+
 std::vector<TraceAnalysis> analyze(DeviceTrace trace) {
   constexpr std::size_t most_devices = 1024;
-  const bool is_cpu = trace.activities.empty();
-  if (is_cpu) make_activities_of_ops(trace);
+  take_operators_for_kernels(trace);
+  const std::deque<Activity>& all = trace.activities;
   std::vector<TraceAnalysis> analyses;
-  for (auto next = trace.activities.begin(); next != trace.activities.end();) {
+  for (std::size_t first = 0; first < all.size();) {
     refuse_if(analyses.size() == most_devices, "the trace has work on over 1,024 devices",
               "give a file for each rank");
-    const std::uint32_t device = next->device;
-    // A process that sees one device can list it under another number.
-    const auto hints = trace.devices.contains(device) ? trace.devices.find(device) : trace.devices.begin();
-    TraceAnalysis& analysis = analyses.emplace_back(
-        TraceAnalysis{trace.rank, is_cpu || hints == trace.devices.end() ? DeviceHints{} : hints->second,
-                      is_cpu, trace.steps, trace.peak_allocated, trace.peak_reserved});
-    TraceWalk walk(trace, analysis);
-    for (; next != trace.activities.end() && next->device == device; ++next) walk.add(*next);
-    walk.finish();
+    const std::size_t end =
+        std::ranges::upper_bound(all, all[first].device, {}, &Activity::device) - all.begin();
+    analyses.push_back(analyze(trace, std::array{Stretch{first, end}}));
+    first = end;
   }
   return analyses;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,21 @@ struct TraceAnalysis {
   std::vector<KernelStats> kernels;  ///< by name, with the launch that took most of its time
   std::vector<OperatorCalls> operators;
 };
+
+/// Where a trace has no work on a device, its operators that do work become its activities.
+void take_operators_for_kernels(DeviceTrace& trace);
+
+DeviceHints hints_for(const DeviceTrace& trace, std::uint32_t device);
+
+/// Activities that follow each other on one device.
+struct Stretch {
+  std::size_t first = 0;
+  std::size_t end = 0;
+  bool has_lead_in = false;  ///< it starts when the activity before it ends
+};
+
+/// Of some stretches of one device, in order, as if nothing lay between them.
+TraceAnalysis analyze(const DeviceTrace& trace, std::span<const Stretch> stretches);
 
 /// One for each device with work, or else one for the host's own operators, if it has any.
 std::vector<TraceAnalysis> analyze(DeviceTrace trace);

@@ -22,5 +22,6 @@ std::span<const EmbeddedFile> embedded_devices();
 std::span<const EmbeddedFile> embedded_device_families();
 std::span<const EmbeddedFile> embedded_engines();
 std::span<const EmbeddedFile> embedded_presets();
+std::span<const EmbeddedFile> embedded_scripts();
 
 }  // namespace tierline

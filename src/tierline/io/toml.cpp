@@ -99,6 +99,12 @@ TomlField TomlField::at(std::string_view key) const {
                    fmt::format("add \"{} = ...\", and check that the file is not truncated", key));
 }
 
+std::vector<std::string> TomlField::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& member : table()) keys.emplace_back(member.first.str());
+  return keys;
+}
+
 void TomlField::allow_only(std::span<const std::string_view> keys) const {
   for (const auto& [key, value] : table()) {
     if (std::ranges::find(keys, key.str()) != keys.end()) continue;

@@ -25,6 +25,8 @@ class TomlField {
 
   [[nodiscard]] bool is_table() const { return m_node->is_table(); }
   [[nodiscard]] bool is_text() const { return m_node->is_string(); }
+  [[nodiscard]] bool is_list() const { return m_node->is_array(); }
+  [[nodiscard]] bool is_boolean() const { return m_node->is_boolean(); }
   [[nodiscard]] bool is_integer() const { return m_node->is_integer(); }
 
   [[nodiscard]] Count integer(Count least = 0, Count most = max_count) const;
@@ -34,6 +36,7 @@ class TomlField {
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::vector<TomlField> list() const;
 
+  [[nodiscard]] std::vector<std::string> keys() const;
   /// A member of this table.
   [[nodiscard]] std::optional<TomlField> find(std::string_view key) const;
   [[nodiscard]] TomlField at(std::string_view key) const;

@@ -84,6 +84,19 @@ struct HostOp {
   std::uint32_t parent = no_index;
 };
 
+/// What vLLM says of a step as it starts it.
+struct StatedStep {
+  struct Requests {
+    Count sequences = 0;
+    Count tokens = 0;
+    std::optional<Count> context;  ///< of them all, with those tokens
+  };
+
+  Nanoseconds start = 0;
+  Requests prompts;
+  Requests decoding;
+};
+
 /// What one process did, in order of time.
 struct DeviceTrace {
   NameTable names;
@@ -96,6 +109,9 @@ struct DeviceTrace {
   std::map<std::uint32_t, DeviceHints> devices;
   std::optional<Count> rank;
   Count steps = 0;
+  std::vector<StatedStep> stated_steps;  ///< in order
+  Versions versions;
+  bool is_cpu = false;  ///< its operators have been taken for its activities
   std::optional<Bytes> peak_allocated;
   std::optional<Bytes> peak_reserved;
 };

@@ -19,6 +19,9 @@ struct DeviceHints {
   std::optional<Bytes> memory;
 };
 
+/// Of the software that a file names: "llama.cpp" and "b5163".
+using Versions = std::map<std::string, std::string>;
+
 /// What profilers can know of a kernel, in base units and with shares from 0 to 1.
 enum class Counter : std::uint8_t {
   // Sums over its launches.
@@ -91,11 +94,18 @@ struct KernelStats {
   bool joins_shared_ways = false;
 };
 
-/// What a profiler or a table knows of a run's kernels, without their order.
+struct ProfiledLaunch {
+  std::string name;
+  Seconds time;
+  std::optional<Traffic> dram_bytes;
+};
+
+/// What a profiler or a table knows of a run's kernels, without the gaps between them.
 struct KernelProfile {
   std::vector<KernelStats> kernels;  ///< the longest first, and otherwise as they came
   DeviceHints device;
   std::optional<Seconds> host_copies;
+  std::vector<ProfiledLaunch> order;  ///< empty for a summary
 };
 
 /// Adds up launches that are alike.

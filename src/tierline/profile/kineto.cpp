@@ -142,6 +142,18 @@ TraceEvent event_in(const JsonNode& node) {
   return event;
 }
 
+/// "2(900)", or "2(sq900sk1400...)" with the context.
+StatedStep::Requests requests_in(std::string_view text) {
+  const auto first_count = [](std::string_view rest) {
+    return count_in(
+        {.text = rest.substr(0, std::min<std::size_t>(rest.find_first_not_of("0123456789"), 12))});
+  };
+  const std::string_view inner = text_before(text_after(text, "("), ")");
+  return {first_count(text).value_or(0),
+          first_count(inner.substr(inner.starts_with("sq") ? 2 : 0)).value_or(0),
+          first_count(text_after(inner, "sk"))};
+}
+
 class KinetoReader {
  public:
   explicit KinetoReader(LineReader& lines) : m_json(lines) {}
@@ -169,6 +181,7 @@ class KinetoReader {
     link_launches();
     sort_activities(m_trace);
     std::ranges::sort(m_trace.waits_ended);
+    std::ranges::sort(m_trace.stated_steps, {}, &StatedStep::start);
     return std::move(m_trace);
   }
 
@@ -184,6 +197,8 @@ class KinetoReader {
         read_events();
       } else if (key == "deviceProperties") {
         for (const JsonNode& device : JsonChildren(m_json.read())) add_device(device);
+      } else if (key.ends_with("_runtime_version") || key.ends_with("_driver_version")) {
+        m_trace.versions[key.substr(0, key.rfind('_'))] = m_json.read().text;
       } else if (key == "distributedInfo") {
         m_trace.rank = count_in(member_of(m_json.read(), "rank"));
       } else {
@@ -234,6 +249,10 @@ class KinetoReader {
     } else if (category == "cpu_op" || category == "Operator" || event.process == "CPU functions") {
       m_trace.ops.push_back({*start, *start + *duration, operator_id(event.name), inputs_id(*event.arguments),
                              thread_id(event)});
+    } else if (category == "user_annotation" && event.name.starts_with("execute_") &&
+               mentions(event.name, "_generation_")) {
+      m_trace.stated_steps.push_back({*start, requests_in(text_after(event.name, "_context_")),
+                                      requests_in(text_after(event.name, "_generation_"))});
     } else if (category == "cuda_runtime" || category == "cuda_driver" || category == "Runtime") {
       add_call(event, *start, *start + *duration);
     } else if (category == "kernel" || category == "Kernel") {

@@ -49,12 +49,17 @@ void add_saved_run(LlamaBench& bench, const SavedFields& fields) {
                                                              {*rate},
                                                              {fields.number("stddev_ts").value_or(0)}});
   for (const Setting& setting : bench_settings) {
-    if (const std::string_view value = fields.text(setting.field); !value.empty())
-      run.settings[setting.flag] = value;
+    const std::string_view value = fields.text(setting.field);
+    // A spreadsheet may have grouped the digits of a count.
+    const auto number = !value.empty() && is_digit(value.front()) ? count(setting.field) : std::nullopt;
+    if (!value.empty()) run.settings[setting.flag] = number ? std::to_string(*number) : std::string(value);
   }
   // Several devices are listed with commas, or by older builds with slashes.
   const std::string_view gpus = fields.text("gpu_info");
   bench.device.name = gpus.substr(0, gpus.find_first_of(",/"));
+  bench.devices = 1 + std::ranges::count(gpus, ',') + std::ranges::count(gpus, '/');
+  if (const auto build = count("build_number"); build > 0)
+    bench.versions["llama.cpp"] = "b" + std::to_string(build.value_or(0));
 }
 
 /// "pp512", "tg 128", "pp512+tg128 @ d4096".
@@ -117,7 +122,7 @@ void read_bench_objects(LlamaBench& bench, LineReader& lines) {
 
 bool starts_llama_bench_table(std::string_view keys) {
   return (keys.starts_with("model") && keys.ends_with("testts")) ||
-         (mentions(keys, "modeltypemodelsize") && mentions(keys, "avgts"));
+         (mentions(keys, "modeltype") && mentions(keys, "avgts"));
 }
 
 // A log can hold several tables, each with columns of its own.

@@ -61,9 +61,13 @@ struct ServingRun {
   std::optional<Seconds> p99_itl;
   std::optional<Seconds> mean_latency;
   std::optional<Seconds> p99_latency;
+  std::vector<Seconds> latencies;               ///< of each repeat of a fixed batch
+  std::map<std::string, std::string> settings;  ///< those that it states: "backend", "batch_size", "dtype"
 };
 struct ServingRuns {
   std::vector<ServingRun> runs;
+  DeviceHints device;
+  Versions versions;
 };
 
 struct LlamaBenchRun {
@@ -80,6 +84,8 @@ struct LlamaBenchRun {
 struct LlamaBench {
   std::vector<LlamaBenchRun> runs;
   DeviceHints device;
+  Count devices = 1;
+  Versions versions;
 };
 
 /// Of nccl-tests, out of place.

@@ -10,6 +10,13 @@
 namespace tierline {
 namespace {
 
+void add_launch(KernelProfile& profile, KernelMerger& merger, const NcuLaunch& launch) {
+  KernelStats kernel = launch.finish();
+  if (const auto time = kernel.counters[Counter::time]; time && kernel.launches == 1)
+    profile.order.push_back({kernel.name, {*time}, as_unit<Traffic>(kernel.counters[Counter::dram_bytes])});
+  merger.add(std::move(kernel));
+}
+
 /// The columns that say which launch a row is about.
 class LaunchColumns {
  public:
@@ -131,7 +138,7 @@ class NcuTextReader {
 
   void end_launch() {
     end_advice();
-    if (m_launch) m_merger.add(m_launch->finish());
+    if (m_launch) add_launch(m_profile, m_merger, *m_launch);
   }
 
   KernelProfile m_profile;
@@ -179,7 +186,7 @@ KernelProfile read_ncu_details(LineReader& lines, Warnings& warnings) {
     if (!table.text(advice).empty()) launch.add_advice(table.text(advice));
   }
   KernelMerger merger;
-  for (const NcuLaunch& launch : launches) merger.add(launch.finish());
+  for (const NcuLaunch& launch : launches) add_launch(profile, merger, launch);
   profile.kernels = std::move(merger).finish();
   return profile;
 }
@@ -202,7 +209,7 @@ KernelProfile read_ncu_raw(LineReader& lines, Warnings& warnings) {
       const std::string_view name = trimmed(std::string_view(header[i]).substr(0, header[i].find('[')));
       within(table.place(), [&] { launch.add_metric(name, units[i], table.text(i), profile.device); });
     }
-    merger.add(launch.finish());
+    add_launch(profile, merger, launch);
   }
   profile.kernels = std::move(merger).finish();
   return profile;

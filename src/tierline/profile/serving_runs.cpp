@@ -54,13 +54,18 @@ std::string model_name_in(std::string_view text) {
   return is_id ? std::string(text) : last_part_of(text);
 }
 
+constexpr auto stated_settings = make_names("backend", "batch_size", "input_len", "output_len", "dtype",
+                                            "burstiness", "random_range_ratio");
+
 /// Prompts and generated text are passed over, however long they are.
-std::optional<ServingRun> read_saved_run(JsonCursor& json) {
+std::optional<ServingRun> read_saved_run(JsonCursor& json, ServingRuns& all) {
+  std::vector<Seconds> latencies;
+  std::map<std::string, std::string> settings;
   RunFigures figures;
   std::string model;
   while (json.has_more()) {
     const std::string key = json.key();
-    if (json.peek() == '[') {
+    if (json.peek() == '[' && key != "latencies") {
       json.skip();
       continue;
     }
@@ -68,12 +73,23 @@ std::optional<ServingRun> read_saved_run(JsonCursor& json) {
     if (const auto number = number_in(value); number && *number < 1e15) figures[key] = *number;
     if (const auto tail = number_in(member_of(value, "99")); tail && *tail < 1e15)
       figures[key + ".99"] = *tail;
+    for (const JsonNode& each : JsonChildren(value)) {
+      if (const auto time = number_in(each); time && key == "latencies") latencies.push_back({*time});
+      if (key == "versions") all.versions[std::string(each.key)] = each.text;
+      if (key == "server_info" && each.key == "version") all.versions["sglang"] = each.text;
+      if (key == "server_info" && each.key.ends_with("p_size") && each.key.size() == 7)
+        settings[std::string(each.key)] = each.text;
+    }
+    if (std::ranges::count(stated_settings, key) > 0) settings[key] = value.text;
+    if (key == "device_name") all.device.name = value.text;
     if (key == "model_id") model = model_name_in(value.text);
     if (key == "server_info") model = model_name_in(member_of(value, "model_path").text);
   }
   if (!figures.contains("completed") && !figures.contains("avg_latency")) return std::nullopt;
   ServingRun run = run_with(figures);
   run.model = model;
+  run.latencies = std::move(latencies);
+  run.settings = std::move(settings);
   return run;
 }
 
@@ -114,7 +130,7 @@ ServingRuns read_saved_runs(LineReader& lines, Warnings& warnings) {
         warnings.emplace_back("Text that is no JSON follows a run; nothing after it is read.");
         break;
       }
-      if (auto run = read_saved_run(json)) result.runs.push_back(std::move(*run));
+      if (auto run = read_saved_run(json, result)) result.runs.push_back(std::move(*run));
     }
   } catch (const JsonCutOff&) {
     warnings.emplace_back("The file is cut off within a run, which is left out.");

@@ -148,7 +148,7 @@ std::optional<Billionths> TableReader::exact(Column column, bool is_count) {
   const std::string key = column_key(cell);
   const bool is_blank = cell.find_first_not_of("-? ") == std::string_view::npos;
   if (is_blank || key == "none" || key == "na" || key == "nan" || cell.starts_with('[')) return std::nullopt;
-  if (const std::string own = unit(column); !own.empty() && cell.ends_with(own))
+  if (const std::string own = unit(column); !own.empty() && lower_case(cell).ends_with(lower_case(own)))
     cell = trimmed(cell.substr(0, cell.size() - own.size()));
   const auto value = within(place(), [&] { return m_numbers.read(cell, is_count, m_lines->line()); });
   if (value && *value >= 0) return value;

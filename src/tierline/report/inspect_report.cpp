@@ -14,8 +14,6 @@ constexpr EnumMap<Tool, const char*> tool_titles{
      "PyTorch out-of-memory message", "Serving benchmark", "llama-bench", "nccl-tests", "nvbandwidth",
      "deviceQuery", "nvidia-smi", "vLLM metrics", "Trace of requests"}};
 
-Value text_or_unknown(const std::string& text) { return text.empty() ? Value(Unknown{}) : text; }
-
 std::string stake_text(const Stake& stake) {
   if (!stake.time && !stake.memory) return "";
   return fmt::format(" ({}{})", stake.time ? display(*stake.time) : display(stake.memory.value_or(Bytes{})),
@@ -73,14 +71,6 @@ void add_open_questions(Report& report, const std::vector<OpenQuestion>& questio
 }
 
 }  // namespace
-
-void RowMaker::operator()(const char* key, const char* title, Value value) const {
-  if (m_table->rows.size() == 1) {
-    const Audience audience = *key == '\0' ? Audience::people : Audience::all;
-    m_table->columns.push_back({key, title, *title == '\0' && *key != '\0' ? Audience::programs : audience});
-  }
-  m_table->rows.back().cells.push_back(std::move(value));
-}
 
 void InspectTables::sum_up(const char* key, const char* label, Value value) {
   const bool is_shown = *label != '\0' && !std::holds_alternative<Unknown>(value);

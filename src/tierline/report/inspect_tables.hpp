@@ -3,26 +3,10 @@
 #include <functional>
 
 #include "tierline/diagnose/inspection.hpp"
-#include "tierline/report/report.hpp"
+#include "tierline/report/row_maker.hpp"
 
 /// The tables under the findings, for each kind of recording.
 namespace tierline {
-
-/// Says of one item what its row holds: a call for each column, the same for all items.
-class RowMaker {
- public:
-  explicit RowMaker(Table& table) : m_table(&table) { table.rows.emplace_back(); }
-
-  /// A column without a title is for programs alone, and one without a key for people.
-  void operator()(const char* key, const char* title, Value value) const;
-  template <class T>
-  void operator()(const char* key, const char* title, const std::optional<T>& value) const {
-    (*this)(key, title, or_unknown(value));
-  }
-
- private:
-  Table* m_table;
-};
 
 /// Collects the tables of a report.
 class InspectTables {

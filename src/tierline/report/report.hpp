@@ -90,7 +90,7 @@ struct Prose {
     title,
     verdict,  ///< the first sentence is the answer, and the only one that programs get
     list,
-    command,  ///< one line to paste, which is never wrapped
+    command,  ///< lines to paste, which are never wrapped
   };
 
   std::string path;  ///< empty if programs do not get it
