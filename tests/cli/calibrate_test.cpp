@@ -107,12 +107,12 @@ TEST(Calibrate, RefusesBadRunsAndKeepsWhatWasSaved) {
   EXPECT_THAT(with("qwen3-8b,1,8,8,speed,1\n"), HasSubstr("decode_tok_s"));
   EXPECT_THAT(with("qwen3-8b,1,,8,e2e_s,1\n"), HasSubstr("it has no input"));
   EXPECT_THAT(with("qwen3-8b,1,8,1,tpot_s,1\n"), HasSubstr("its output is one token"));
-  EXPECT_THAT(with("qwen3-8b,1,8,8,e2e_s,1\n", "--save ./runs.csv"), HasSubstr("would replace the runs"));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,e2e_s,1\n", "--save ./runs.csv"), HasSubstr("which this command reads"));
   EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_s,19\n"),
               AllOf(HasSubstr("runs.csv:2"), HasSubstr("check its unit")));
   EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,0.019\n"), HasSubstr("under the floor"));
   EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,19\n"), HasSubstr("which is no calibration"));
-  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,19\n", "--save a --out ./a"), HasSubstr("what --save writes"));
+  EXPECT_THAT(with("qwen3-8b,1,8,8,tpot_ms,19\n", "--save a --out ./a"), HasSubstr("also writes"));
   EXPECT_EQ(read_file("mine.toml"), "kept");
 }
 

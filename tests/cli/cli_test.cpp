@@ -231,6 +231,7 @@ TEST_F(Cli, TheReadmeAndTheWorkedExampleShowRealOutput) {
   expect_real_output(page("README.md"));
   expect_real_output(page("docs/two-hosts.md"));
   expect_real_output(page("docs/inspect.md"));
+  expect_real_output(page("docs/reconcile.md"));
 }
 
 }  // namespace

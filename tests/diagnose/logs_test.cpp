@@ -98,8 +98,7 @@ TEST(Logs, MeasurementsOfHardwareBecomeDeviceFiles) {
   EXPECT_THAT(saved(copies, "--device rtx-4090"),
               AllOf(HasSubstr("800.000000 GB/s"), Not(HasSubstr("lovelace"))));
   EXPECT_THAT(ask("inspect log --save other.toml").err, HasSubstr("--device"));
-  EXPECT_THAT(ask("inspect log --save log --device rtx-4090").err,
-              HasSubstr("names the file that is inspected"));
+  EXPECT_THAT(ask("inspect log --save log --device rtx-4090").err, HasSubstr("which this command reads"));
   const Json unlike = ask_json("inspect log");
   EXPECT_EQ(unlike["summary"]["tests"], 1);
   EXPECT_THAT(kinds_found(unlike), ElementsAre("slow-link"));

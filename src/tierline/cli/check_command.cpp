@@ -26,7 +26,8 @@ GatedDeployment compare_profiles(const std::vector<fs::path>& paths, const Argum
   const auto run = [](const fs::path& path, Warnings& warnings) {
     const Reconciliation files = reconcile({&path, 1}, {}, {});
     BoundRun bound = bound_run_of(files, {}, {}, {});
-    refuse_if(bound.observed.values.empty(), path.string() + " has nothing to compare without a model",
+    refuse_if(bound.observed.values.empty() && bound.observed.kernels.empty(),
+              path.string() + " has nothing to compare without a model",
               "give two profiles, or name the model in a scenario");
     warnings.insert(warnings.end(), files.compared.warnings.begin(), files.compared.warnings.end());
     return std::pair(std::move(bound), files.inspections.front().tool);

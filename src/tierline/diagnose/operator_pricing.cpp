@@ -35,7 +35,7 @@ struct KnownOperator {
 
 /// Without "aten::", and without the mark of working in place.
 std::string_view plain_operator(std::string_view name) {
-  name = text_after(name, "aten::");
+  name = name == "detach_" ? name : text_after(name, "aten::");
   return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
 }
 

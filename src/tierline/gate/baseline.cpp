@@ -9,6 +9,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/io/json.hpp"
 #include "tierline/io/sha256.hpp"
+#include "tierline/reconcile/identity.hpp"
 
 namespace tierline {
 namespace {
@@ -74,7 +75,7 @@ BoundRun bound_run_in(const Json& record) {
 }  // namespace
 
 BoundRun bound_run_of(const Reconciliation& files, const std::optional<Deployment>& deployment,
-              const FlagValues& flags, const Versions& versions) {
+                      const FlagValues& flags, const Versions& versions) {
   BoundRun run{.observed = observed_in(files)};
   for (const auto& [name, version] : versions) run.observed.versions[name] = version;
   std::set<std::string> devices;
@@ -83,7 +84,8 @@ BoundRun bound_run_of(const Reconciliation& files, const std::optional<Deploymen
   if (deployment) {
     const Model& model = deployment->model;
     run.subject[Binding::model] =
-        fmt::format("{} layers of width {}, {} tokens", layer_count(model), model.hidden, model.vocabulary);
+        fmt::format("{:.3g} parameters in {} layers of width {}",
+                    static_cast<double>(parameters_of(*deployment)), layer_count(model), model.hidden);
     devices = {deployment->machine.product};
   }
   devices.erase("");

@@ -17,7 +17,7 @@ struct BoundRun {
 
 /// The text depends on what was run and never on a prediction, so a later release gives the same.
 BoundRun bound_run_of(const Reconciliation& files, const std::optional<Deployment>& deployment,
-              const FlagValues& flags, const Versions& versions);
+                      const FlagValues& flags, const Versions& versions);
 
 /// By the deployments' names.
 using Baseline = std::map<std::string, BoundRun>;

@@ -130,6 +130,14 @@ class IndicatorReader {
   std::string m_of;
 };
 
+/// What was timed once is taken to be as noisy as the noisiest that the same tool timed often.
+double noise_under(Tool tool, const Compared& compared) {
+  double noise = 0;
+  for (const Comparison& each : compared.comparisons)
+    noise = std::max(noise, each.tool == tool ? each.noise.value_or(Share{}).value : 0);
+  return noise;
+}
+
 /// The noise of a mean of repeats is the larger of what each reports and of what lies between them.
 IndicatorValue mean_of_repeats(const std::vector<IndicatorValue>& repeats) {
   const auto count = static_cast<double>(repeats.size());
@@ -165,7 +173,7 @@ Observed observed_in(const Reconciliation& files) {
   Observed observed{.versions = files.versions};
   for (const Comparison& each : files.compared.comparisons) {
     const std::string of = fmt::format("{}, {}", name_of(each.tool), each.label);
-    const double noise = each.noise.value_or(Share{}).value;
+    const double noise = each.noise ? each.noise->value : noise_under(each.tool, files.compared);
     observed.values.push_back({latency_of(each.phase), of, each.measured.value, each.measured.value * noise});
     if (each.phase != PhaseKind::decode || !each.bytes || each.measured.value <= 0) continue;
     const double rate = (*each.bytes / each.measured).value;
@@ -174,10 +182,7 @@ Observed observed_in(const Reconciliation& files) {
   for (const Inspection& inspection : files.inspections) {
     const std::size_t first = observed.values.size();
     std::visit(IndicatorReader(observed, inspection.tool), inspection.subject);
-    // A trace's total is as noisy as its steps.
-    double noise = 0;
-    for (const Comparison& each : files.compared.comparisons)
-      noise = std::max(noise, each.tool == inspection.tool ? each.noise.value_or(Share{}).value : 0);
+    const double noise = noise_under(inspection.tool, files.compared);
     for (IndicatorValue& value : std::span(observed.values).subspan(first))
       value.noise = value.indicator == Indicator::kernel_time ? value.value * noise : 0;
   }

@@ -11,6 +11,7 @@ namespace {
 /// Only their order matters: a step without a head is likelier than a product that is joined in one layer and
 /// not in the next, which is likelier than one that is missing.
 namespace penalty {
+constexpr float ragged_edge = 0.1F;
 constexpr float no_end = 0.3F;
 constexpr float other_joining = 0.5F;
 constexpr float stray_lookup = 0.5F;
@@ -52,6 +53,7 @@ class Aligner {
                                                               Joining joining) {
     const std::size_t states = m_marks.size();
     std::vector<float> costs(states);
+    add_edges(costs);
     std::vector<Move> moves(sightings.size() * states);
     float total = 0;
     for (std::size_t i = 0; i < sightings.size(); ++i) {
@@ -60,6 +62,8 @@ class Aligner {
       for (float& cost : costs) cost -= least;
       total += least;
     }
+    add_edges(costs);
+    total += std::ranges::min(costs);
     std::vector<std::optional<Placement>> placements(sightings.size());
     std::size_t state = std::ranges::min_element(costs) - costs.begin();
     for (std::size_t i = sightings.size(); i-- > 0;) {
@@ -78,6 +82,12 @@ class Aligner {
     bool is_placed = false;
     bool is_repeat = false;
   };
+
+  /// A trace is likelier to start and to end between layers than within one.
+  void add_edges(std::vector<float>& costs) const {
+    for (std::size_t i = 0; i < costs.size(); ++i)
+      costs[i] += i + 1 == m_marks[i].block_end ? 0 : penalty::ragged_edge;
+  }
 
   [[nodiscard]] float skipped(std::size_t first, std::size_t end) const {
     return m_skipped[end] - m_skipped[first];

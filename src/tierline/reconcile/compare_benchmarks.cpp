@@ -138,7 +138,11 @@ FlagValues flags_of(const ServingRun& run) {
 
 /// A client's backend names a protocol, and so only suggests the server.
 FlagValues usual_flags(const ServingRun& run) {
-  return {{"--engine", setting_in(run.settings, "backend").starts_with("sglang") ? "sglang" : "vllm"}};
+  FlagValues usual{
+      {"--engine", setting_in(run.settings, "backend").starts_with("sglang") ? "sglang" : "vllm"}};
+  if (const FlagValues stated = flags_of(run); stated.contains("--weights"))
+    usual["--kv"] = stated.at("--weights");
+  return usual;
 }
 
 void compare_fixed_batch(Compared& result, const ServingRun& run, const Claim& claim) {

@@ -195,7 +195,8 @@ class StepComparer {
   double m_count;
   Phase m_phase;
   Seconds m_unmapped;
-  std::vector<Seconds> m_priced = std::vector<Seconds>(m_map.groups.size());  ///< the time of each group that is in priced operators
+  std::vector<Seconds> m_priced =
+      std::vector<Seconds>(m_map.groups.size());  ///< the time of each group that is in priced operators
   Traffic m_operand_bytes;
   std::uint32_t m_last_op = no_index;
   std::map<std::pair<std::uint32_t, std::uint32_t>, std::optional<OperatorPrice>> m_prices;

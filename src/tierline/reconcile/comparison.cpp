@@ -94,11 +94,23 @@ GapParts estimated_gap(const Comparison& comparison, const Timed& work, const Fl
   return gap;
 }
 
+Traffic least_counted(Traffic compulsory, const Machine& machine) {
+  return std::max((compulsory * 0.9) - as_traffic(capacity(machine, Resource::l2).value_or(Bytes{})),
+                  Traffic{});
+}
+
+bool has_too_few_bytes(const Comparison& comparison) {
+  return comparison.measured_bytes &&
+         comparison.measured_bytes <
+             least_counted(comparison.bytes.value_or(Traffic{}), comparison.deployment.machine);
+}
+
 // Probed rates can be beaten, but not twice over.
 Verdict verdict_on(const Comparison& comparison) {
   const Estimate& estimate = comparison.estimate;
   const Seconds bound = estimate.floor * (has_probed_peaks(comparison.deployment.machine) ? 0.5 : 1);
-  if (comparison.device_time.value_or(comparison.measured) < bound) return Verdict::below_floor;
+  if (comparison.device_time.value_or(comparison.measured) < bound || has_too_few_bytes(comparison))
+    return Verdict::below_floor;
   if (comparison.measured > estimate.high) return Verdict::slower;
   return comparison.measured < estimate.low ? Verdict::faster : Verdict::consistent;
 }

@@ -114,6 +114,11 @@ std::optional<Share> standard_error(std::span<const Seconds> times);
 /// The estimate's own reasons, where no trace shows the real ones. What is left is unexplained.
 GapParts estimated_gap(const Comparison& comparison, const Timed& work, const Floor& floor);
 
+/// Counters that show less than this refute the ledger: nine tenths, less what L2 can keep.
+Traffic least_counted(Traffic compulsory, const Machine& machine);
+
+bool has_too_few_bytes(const Comparison& comparison);
+
 Verdict verdict_on(const Comparison& comparison);
 
 /// "batch 16, 559 in".

@@ -7,6 +7,7 @@
 #include "tierline/io/embedded.hpp"
 #include "tierline/machine/achieved.hpp"
 #include "tierline/reconcile/bench_commands.hpp"
+#include "tierline/reconcile/comparison.hpp"
 #include "tierline/serve/serving.hpp"
 
 namespace tierline {
@@ -20,6 +21,11 @@ constexpr Count rounds_of_clients = 8;
 Workload with_output(Workload workload, Count most) {
   workload.output = std::min(workload.output, most);
   return workload;
+}
+
+/// A line that starts by setting a variable is no program.
+std::string as_argument(const std::string& line) {
+  return line.find('=') < line.find(' ') ? "env " + line : line;
 }
 
 class Planner {
@@ -190,8 +196,8 @@ class Planner {
         {"nsys",
          "Trace it with Nsight Systems, which slows the host less",
          {fmt::format("nsys profile --trace=cuda --cuda-graph-trace=node --trace-fork-before-exec=true{} "
-                      "--force-overwrite=true -o run env {}",
-                      marks ? " --capture-range=cudaProfilerApi" : "", program),
+                      "--force-overwrite=true -o run {}",
+                      marks ? " --capture-range=cudaProfilerApi" : "", as_argument(program)),
           "nsys stats --report cuda_gpu_trace --format csv --force-export=true run.nsys-rep > kernels.csv",
           reconciling("kernels.csv", traced, true)},
          expected_of_steps(traced, false)});
@@ -199,21 +205,21 @@ class Planner {
     const Workload counted = with_output(m_fixed, counted_output);
     const Totals totals =
         evaluate(at(counted)).phases[counted.output > 1 ? PhaseKind::decode : PhaseKind::prefill].totals;
-    const Traffic compulsory = totals.compulsory[Resource::memory];
-    const Traffic cached = as_traffic(capacity(m_plan.deployment.machine, Resource::l2).value_or(Bytes{}));
+    const Traffic least = least_counted(totals.compulsory[Resource::memory], m_plan.deployment.machine);
     m_plan.runs.push_back(
         {"ncu",
          "Count its bytes with Nsight Compute",
-         {fmt::format("ncu --target-processes all --graph-profiling node --clock-control none{} --metrics "
+         {fmt::format("ncu --target-processes all --devices 0 --graph-profiling node --clock-control none{} "
+                      "--metrics "
                       "gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum --csv --page raw "
-                      "--log-file counters.csv env {}",
-                      marks ? " --profile-from-start off" : "", m_commands.profiled_program(counted).first),
+                      "--log-file counters.csv {}",
+                      marks ? " --profile-from-start off" : "",
+                      as_argument(m_commands.profiled_program(counted).first)),
           reconciling("counters.csv", counted, true)},
          {{"DRAM bytes of the last step",
            totals.scheduled[Resource::memory],
            {},
-           fmt::format("under {}: the compulsory bytes, less one L2",
-                       display(std::max(compulsory - cached, Traffic{})))}}});
+           fmt::format("under {}: too few of the compulsory bytes", display(least))}}});
   }
 
   /// One factor at a time, so that each reading has one cause.

@@ -101,7 +101,8 @@ std::string best_advice(const Comparison& comparison) {
   const std::vector<Advice> all =
       advise(comparison.deployment, evaluate(comparison.deployment), comparison.phase);
   const auto best = std::ranges::find_if(all, [](const Advice& each) {
-    return each.fits && each.change.starts_with("--") && !each.change.starts_with("--prefix") && each.estimated_gain > Factor{1.05};
+    return each.fits && each.change.starts_with("--") && !each.change.starts_with("--prefix") &&
+           each.estimated_gain > Factor{1.05};
   });
   if (best == all.end())
     return "The run is what was predicted, and `tierline explain` knows no change that gains.";
@@ -162,7 +163,8 @@ std::string next_thing_to_try(const Reconciliation& reconciliation) {
   if (traced->is_gap_measured)
     return cure_for_gap(reconciliation,
                         deciding.is_gap_measured && deciding.verdict == Verdict::slower ? deciding : *traced);
-  if (const auto decode = std::ranges::find(all, PhaseKind::decode, &Comparison::phase); deciding.verdict == Verdict::consistent)
+  if (const auto decode = std::ranges::find(all, PhaseKind::decode, &Comparison::phase);
+      deciding.verdict == Verdict::consistent)
     return best_advice(decode != all.end() ? *decode : deciding);
   if (deciding.verdict == Verdict::faster)
     return "Check the engine and the formats. If they are right, fit the estimates to this machine: add "

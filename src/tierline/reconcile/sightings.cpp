@@ -12,7 +12,8 @@ namespace {
 KernelRole role_by_name(std::string_view name) {
   using enum KernelRole;
   const KernelKind kind = kind_of_operator(name).value_or(kind_of_kernel(name));
-  const std::string words = lower_case(short_name(name).append(1, ' ').append(name.substr(0, name.find_first_of("<("))));
+  const std::string words =
+      lower_case(short_name(name).append(1, ' ').append(name.substr(0, name.find_first_of("<("))));
   if (kind == KernelKind::collective) return collective;
   if (mentions_any(words, {"and_cache", "cache_kernel", "kv_cache", "kvcache", "norm", "rotary", "rope"}))
     return streaming;

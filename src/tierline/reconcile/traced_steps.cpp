@@ -105,6 +105,7 @@ std::pair<FlagValues, FlagValues> flags_of(const DeviceTrace& trace) {
   if (usual["--engine"] != "transformers" ||
       shows({"bitsandbytes", "_scaled_mm", "int4", "marlin", "awq", "gptq"}))
     stated.clear();
+  if (stated.contains("--weights")) usual["--kv"] = stated["--weights"];
   return {stated, usual};
 }
 

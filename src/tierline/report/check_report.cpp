@@ -37,6 +37,7 @@ Prose verdict_of_gate(std::span<const GatedDeployment> deployments) {
       Prose::Style::verdict,
       {breaches == 0 ? fmt::format("Passed: {}.", count_of(checks, "check"))
                      : fmt::format("Failed: {} of {}.", display(breaches), count_of(checks, "check"))}};
+  if (checks == 0) prose.sentences = {"No threshold applies."};
   if (stale > 0)
     prose.sentences.emplace_back(
         "The baseline is stale: it was made with other software. Once the changes are understood, save it "

@@ -17,7 +17,7 @@ Prose verdict_of(const MeasurementPlan& plan) {
       "verdict",
       "",
       Prose::Style::verdict,
-      {fmt::format("The hypothesis: {} takes {}, and cannot take under {}.", decodes ? "decode" : "prefill",
+      {fmt::format("The hypothesis: {} takes {}, over a floor of {}.", decodes ? "decode" : "prefill",
                    describe(estimate, decodes ? " a step" : ""), display(estimate.floor)),
        describe_fit(plan.deployment, plan.evaluation.capacity)}};
   if (const auto doubts = describe_doubts(estimate)) verdict.sentences.push_back(*doubts);

@@ -41,6 +41,12 @@ Prose verdict_prose(const Compared& compared) {
       {fmt::format("{}: {} takes {}.", leads[each.verdict], subject_words(each), display(each.measured)),
        fmt::format("Estimate {}. Floor {}{}.", describe(each.estimate, ""), display(each.estimate.floor),
                    has_probed_peaks(each.deployment.machine) ? ", at achieved rates" : "")}};
+  if (each.verdict == Verdict::below_floor && each.device_time)
+    prose.sentences.push_back(fmt::format("The device works for {} of that.", display(*each.device_time)));
+  if (has_too_few_bytes(each))
+    prose.sentences.push_back(fmt::format("It moved {}, where {} is compulsory.",
+                                          display(each.measured_bytes.value_or(Traffic{})),
+                                          display(each.bytes.value_or(Traffic{}))));
   if (const auto doubts = describe_doubts(each.estimate)) prose.sentences.push_back(*doubts);
   if (compared.comparisons.size() > 1)
     prose.sentences.push_back(
