@@ -6,6 +6,7 @@ target_compile_options(tierline_options INTERFACE
   -Wno-sign-conversion
   -Wno-missing-field-initializers # designated initializers leave defaults unsaid on purpose
   -ffp-contract=off               # the same input gives the same digits on every processor
+  -fno-semantic-interposition     # code for a shared library is inlined as well as any
   $<$<BOOL:${TIERLINE_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
   target_compile_options(tierline_options INTERFACE -Wno-restrict) # false alarms in std::string: GCC bug 105329
@@ -39,10 +40,10 @@ function(tierline_module name)
   tierline_unify(tierline_${name})
 endfunction()
 
-# tierline_embed(<target> <function> <folder>)
-# Compiles the files of data/<folder> into <target>, where tierline::<function>() returns them.
+# tierline_embed(<target> <function> <folder> [<file>...])
+# Compiles the files of data/<folder>, and any others, into <target>, where tierline::<function>() returns them.
 function(tierline_embed target function folder)
-  file(GLOB files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data/${folder}/*")
+  file(GLOB files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/data/${folder}/*" ${ARGN})
   set(output "${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp")
   set(script "${PROJECT_SOURCE_DIR}/cmake/embed.cmake")
   add_custom_command(

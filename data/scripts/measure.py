@@ -64,7 +64,7 @@ def write_times(model: Any, arguments: argparse.Namespace) -> None:
         "model_id": arguments.model,
         "device_name": torch.cuda.get_device_name() if arguments.device == "cuda" else arguments.device,
         "backend": "torch-compile" if arguments.compile else "transformers",
-        "dtype": arguments.dtype,
+        "dtype": None if getattr(model, "is_quantized", False) else {v: k for k, v in TYPES.items()}.get(model.dtype),
         "batch_size": arguments.batch,
         "input_len": arguments.input,
         "output_len": arguments.output,

@@ -25,7 +25,7 @@ tierline_module(gpu OBJECTS USES tierline_kernels)
 tierline_module(probe USES tierline_measure tierline_machine)
 tierline_module(bench USES tierline_study tierline_kernels)
 tierline_module(report USES tierline_sweep tierline_train tierline_gate tierline_probe tierline_bench)
-tierline_module(cli USES tierline_report tierline_simd PRIVATELY CLI11::CLI11)
+tierline_module(cli USES tierline_report tierline_simd PRIVATELY CLI11::CLI11 httplib::httplib)
 tierline_module(refit USES tierline_cli)
 tierline_module(check USES tierline_report)
 if(MPI_CXX_FOUND)
@@ -44,6 +44,8 @@ tierline_embed(tierline_machine embedded_device_families families)
 tierline_embed(tierline_model embedded_presets models)
 tierline_embed(tierline_engine embedded_engines engines)
 tierline_embed(tierline_reconcile embedded_scripts scripts)
+tierline_embed(tierline_report embedded_web_files web "${PROJECT_SOURCE_DIR}/docs/glossary.md")
+tierline_embed(tierline_cli embedded_completions completion)
 tierline_embed(tierline_estimate embedded_calibration calibration)
 
 # Vectors of unknown length cannot be kept in arrays, and nothing that runs a model stops at SSSE3.
@@ -55,7 +57,6 @@ target_compile_definitions(tierline_simd PRIVATE "${unused_targets}" HWY_WANT_AV
 set_source_files_properties(cpu/probe_kernels.cpp cpu/native_peaks.cpp cpu/rig.cpp PROPERTIES
   COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(simd/loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-add_library(tierline::kernels ALIAS tierline_simd)
 
 # Each program chooses what stands behind gpu/survey.hpp: CUDA, its absence, or in the tests an emulator.
 add_library(tierline_gpu_backend INTERFACE)
@@ -79,6 +80,30 @@ endif()
 add_executable(tierline cli/main.cpp)
 target_link_libraries(tierline PRIVATE tierline_gpu_backend tierline_cli)
 add_custom_target(programs DEPENDS tierline)
+
+# What find_package(tierline) gives: all that include/tierline/ declares, with no other library to find.
+add_library(tierline_library SHARED api/ask.cpp $<TARGET_OBJECTS:tierline_simd> $<TARGET_OBJECTS:tierline_kernels>)
+target_link_libraries(tierline_library PRIVATE tierline_gpu_backend tierline_cli)
+target_link_options(tierline_library PRIVATE LINKER:--exclude-libs,ALL)
+target_include_directories(tierline_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(tierline_library INTERFACE cxx_std_20)
+set_target_properties(tierline_library PROPERTIES OUTPUT_NAME tierline EXPORT_NAME tierline VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+add_library(tierline::tierline ALIAS tierline_library)
+add_library(tierline::kernels ALIAS tierline_simd)
+
+if(TIERLINE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/bindings.cpp)
+  target_link_libraries(_core PRIVATE tierline_gpu_backend tierline_cli)
+  target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+  target_compile_definitions(_core PRIVATE TIERLINE_VERSION="${PROJECT_VERSION}")
+  add_dependencies(programs _core)
+endif()
+if(NOT SKBUILD)
+  add_dependencies(programs tierline_library)
+endif()
 
 add_executable(tierline-refit refit/main.cpp)
 target_link_libraries(tierline-refit PRIVATE tierline_gpu_backend tierline_refit)

@@ -147,7 +147,7 @@ TEST_F(Cli, BadInputExitsWithTheCauseAndTheRemedy) {
             "32 query heads of llama-3.1-8b do not divide among 3 devices; use --tp 1, 2, 4, 8, 16 or 32"},
            {base + "--device h100-sxn", "unknown device \"h100-sxn\"; did you mean h100-sxm?"},
            {base + "--weights int3", "--weights: unknown weight format \"int3\"; use fp32"},
-           {base + "--format xml", "use text, json, csv or markdown"},
+           {base + "--format xml", "use text, json, csv, markdown or html"},
            {base + "--bacth 2", "did you mean --batch?"},
            {base + "--phase decode --output 1", "use --output 2 or more"},
            {base + "--tier link", "no bytes cross it"},
@@ -174,8 +174,8 @@ TEST_F(Cli, BadInputExitsWithTheCauseAndTheRemedy) {
 void expect_example_runs(const std::string& example) {
   const Reply reply = ask(example);
   EXPECT_EQ(reply.code, 0) << example << "\n" << reply.err;
-  if (example.find("--out ") != std::string::npos || example.find("--toml") != std::string::npos) return;
-  for (const char* format : {"json", "csv", "markdown"})
+  if (example.find("--out ") != std::string::npos || example.find("--toml") != std::string::npos || example.starts_with("completion")) return;
+  for (const char* format : {"json", "csv", "markdown", "html"})
     EXPECT_EQ(ask(example + " --format " + format).code, 0) << example;
 }
 
@@ -184,8 +184,8 @@ TEST_F(Cli, EveryExampleInTheHelpRunsInEveryFormat) {
     ASSERT_FALSE(command.examples.empty());
     for (const std::string& example : command.examples) {
       EXPECT_THAT(ask(command.name + " --help").out, HasSubstr("tierline " + example));
-      // Those that measure take seconds, and have tests of their own.
-      if (command.name != "probe" && !command.name.starts_with("bench")) expect_example_runs(example);
+      // Those that measure or serve take long, and have tests of their own.
+      if (command.name != "probe" && command.name != "ui" && !command.name.starts_with("bench")) expect_example_runs(example);
     }
   }
 }

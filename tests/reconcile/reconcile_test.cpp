@@ -171,7 +171,8 @@ TEST(Reconcile, ItsTimesFeedCalibrateOnceEach) {
     ASSERT_EQ(ask(line + rest).code, 0);
   const Json runs = ask_json("calibrate runs.csv")["runs"];
   ASSERT_EQ(runs.size(), 2);
-  EXPECT_EQ(runs[0]["measured_s"], 0.01);
+  EXPECT_THAT((std::array{runs[0]["measured_s"], runs[1]["measured_s"]}),
+              testing::UnorderedElementsAre(0.01, 2.5));
   EXPECT_THAT(ask("reconcile llama-3.1-8b --device rtx-4090 bench.md --save bench.md").err,
               HasSubstr("would replace"));
 }

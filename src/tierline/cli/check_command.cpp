@@ -67,7 +67,7 @@ class ScenarioRunner {
     refuse_if(m_saves && !m_scenario.baseline, "--save-baseline needs a file",
               "add --baseline FILE, or set baseline in the scenario");
     for (const ScenarioEntry& entry : m_scenario.entries)
-      require_apart(arguments, {"--junit", "--prometheus", "--out"}, entry.files);
+      require_apart(arguments, {"--junit", "--prometheus", "--out"}, files_among(entry.files));
     if (m_scenario.baseline)
       require_apart(arguments, {"--junit", "--prometheus", "--out"}, std::array{*m_scenario.baseline});
     if (m_scenario.baseline && !m_saves) m_baseline = read_baseline(*m_scenario.baseline);
@@ -79,6 +79,11 @@ class ScenarioRunner {
     all.reserve(m_scenario.entries.size());
     for (const ScenarioEntry& entry : m_scenario.entries)
       all.push_back(within(fmt::format("{} ({})", entry.place, entry.name), [&] { return gate(entry); }));
+    for (const auto& [name, unused] : m_baseline) {
+      if (std::ranges::count(all, name, &GatedDeployment::name) == 0)
+        all.back().warnings.push_back(
+            fmt::format("The baseline also has {}, which the scenario no longer checks.", in_quotes(name)));
+    }
     std::string title = count_of(std::ssize(all), "deployment");
     if (!m_saves) return {std::move(all), title};
     if (breaches_in(all) > 0) return {std::move(all), title + "; the baseline is not saved"};
@@ -149,7 +154,7 @@ Outcome run_check(const Arguments& arguments) {
   const std::vector<fs::path> paths(names.begin(), names.end());
   refuse_if(paths.size() > 2, fmt::format("{} files were given", paths.size()),
             "give a scenario, or a profile from before and one from after");
-  require_apart(arguments, {"--junit", "--prometheus", "--out"}, paths);
+  require_apart(arguments, {"--junit", "--prometheus", "--out"}, files_among(paths));
   const auto [gated, title] = paths.size() == 1 ? ScenarioRunner(paths.front(), arguments).run()
                                                 : std::pair(std::vector{compare_profiles(paths, arguments)},
                                                             std::string("Two profiles"));

@@ -23,6 +23,8 @@ Command reconcile_command();
 Command check_command();
 Command calibrate_command();
 Command audit_command();
+Command ui_command();
+Command completion_command();
 /// `bench`, then the commands under it.
 std::vector<Command> bench_commands(const Progress& progress);
 

@@ -20,7 +20,7 @@ Outcome run_inspect(const Arguments& arguments) {
   const Count index = arguments.count("--index", limits::devices, 0).value_or(0);
   const std::vector<std::string> names = arguments.all("FILE");
   const std::vector<std::filesystem::path> paths(names.begin(), names.end());
-  require_apart(arguments, {"--save", "--out"}, paths);
+  require_apart(arguments, {"--save", "--out"}, files_among(paths));
   const Inspection inspection = inspect(paths, options);
   if (arguments.has("--save")) write_atomically(arguments.text("--save"), device_file_of(inspection, index));
   return {inspect_report(inspection, static_cast<std::size_t>(rows))};

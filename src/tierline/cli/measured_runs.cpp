@@ -45,7 +45,8 @@ Seconds time_for(Metric metric, double value, const Workload& workload) {
 
 /// What a column stands for: a parameter of `explain`, one of the few words below, or nothing.
 std::string meaning_of(const std::string& column, std::span<const Parameter> parameters) {
-  constexpr auto own = make_names("metric", "value", "engine-version", "config", "mode", "note", "source");
+  constexpr auto own =
+      make_names("metric", "value", "engine-version", "config", "mode", "note", "source", "format-version");
   if (const auto found = find_name(column, own)) return std::string(own[*found]);
   constexpr auto aliases = make_names("input-tokens", "output-tokens", "kv-dtype", "batch-size");
   if (const auto found = find_name(column, aliases))
@@ -91,6 +92,8 @@ void require_cell(const Arguments& arguments, const std::string& name, std::stri
 }
 
 MeasuredRun run_of(const Arguments& arguments, const std::string& place, bool has_decimal_commas) {
+  refuse_if(arguments.count("format-version", max_count) > 1,
+            "its format-version is later than this release reads", "upgrade tierline");
   require_cell(arguments, "metric", "ttft_s or decode_tok_s");
   require_cell(arguments, "value", "0.25");
   require_cell(arguments, "--device", "h100-sxm");
@@ -148,7 +151,7 @@ Count append_runs(const std::filesystem::path& path,
     for (const auto& cell : run) add_once(wanted, cell.first);
   }
   for (const std::string& name : wanted) {
-    if (std::ranges::count(meanings, name) > 0) continue;
+    if (std::ranges::count(meanings, name) > 0 || (!text.empty() && name == "format-version")) continue;
     const std::string column = lower_case(name.substr(name.find_first_not_of('-')));
     refuse_if(!text.empty(), fmt::format("{} has no column {}", path.string(), column),
               "add it, or name another file");

@@ -18,6 +18,7 @@ std::string save_times(const Compared& compared, const Claim& claim, const std::
     FlagValues& row = rows.emplace_back(each.stated);
     row.insert(claim.typed.begin(), claim.typed.end());
     row.erase("--calibration");
+    row["format-version"] = "1";
     row["metric"] = std::array{"ttft_s", "tpot_s", "e2e_s"}[static_cast<std::size_t>(each.phase)];
     row["value"] = fmt::format("{}", each.measured.value);
   }
@@ -30,7 +31,7 @@ std::string save_times(const Compared& compared, const Claim& claim, const std::
 Outcome run_reconcile(const Arguments& arguments) {
   const std::vector<std::string> names = arguments.all("FILE");
   const std::vector<std::filesystem::path> paths(names.begin(), names.end());
-  require_apart(arguments, {"--save", "--out"}, paths);
+  require_apart(arguments, {"--save", "--out"}, files_among(paths));
   refuse_if(arguments.has("--save") && arguments.all("--set").size() > 1,
             "--save cannot hold several --set in a row", "put them in a device file");
   const Claim claim = read_claim(arguments);

@@ -7,6 +7,7 @@
 
 #include "tierline/cli/commands.hpp"
 #include "tierline/cli/parser.hpp"
+#include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/environment.hpp"
 #include "tierline/io/file.hpp"
@@ -16,29 +17,31 @@
 namespace tierline::cli {
 namespace {
 
-/// --format, or else what the name of the --out file suggests.
-OutputFormat read_format(const Arguments& arguments) {
-  if (const auto format = arguments.choice<OutputFormat>("--format")) return *format;
-  const std::string extension =
-      lower_case(std::filesystem::path(arguments.text("--out")).extension().string());
-  if (extension == ".json") return OutputFormat::json;
-  if (extension == ".csv") return OutputFormat::csv;
-  return extension == ".md" ? OutputFormat::markdown : OutputFormat::text;
+/// --against may be replaced by its successor.
+void require_inputs_kept(const Invocation& invocation) {
+  std::vector<std::filesystem::path> inputs;
+  for (const char* name :
+       {"MODEL", "--device", "--draft", "--calibration", "--trace", "CONTRACT", "WORKLOAD"}) {
+    for (const std::string& value : invocation.arguments.all(name)) {
+      if (path_exists(value)) inputs.emplace_back(value);
+    }
+  }
+  require_apart(invocation.arguments, {"--out", "--save", "--timeline"}, inputs);
 }
 
-std::string render(const Report& report, OutputFormat format, bool colour) {
-  switch (format) {
-    case OutputFormat::json: return render_json(report);
-    case OutputFormat::csv: return render_csv(report);
-    case OutputFormat::markdown: return render_markdown(report);
-    case OutputFormat::text: break;
-  }
-  return render_text(report, colour);
+void write_plots(const Report& report, const std::filesystem::path& folder, std::ostream& err) {
+  const auto files = svg_files(report);
+  if (files.empty()) err << "warning: This answer has no plots.\n";
+  std::error_code shown_by_writing;
+  if (!files.empty()) std::filesystem::create_directories(folder, shown_by_writing);
+  for (const auto& [name, text] : files) write_atomically(folder / (name + ".svg"), text);
 }
 
 int answer(const Invocation& invocation, const Console& console) {
   const Arguments& arguments = invocation.arguments;
-  const OutputFormat format = read_format(arguments);
+  const OutputFormat format =
+      arguments.choice<OutputFormat>("--format").value_or(format_for_file(arguments.text("--out")));
+  require_inputs_kept(invocation);
   const bool to_file = arguments.has("--out") && arguments.text("--out") != "-";
   const Outcome outcome = invocation.command->run(arguments);
   const auto* report = std::get_if<Report>(&outcome.answer);
@@ -50,6 +53,7 @@ int answer(const Invocation& invocation, const Console& console) {
     print(text, console.out);
   }
   if (report != nullptr) {
+    if (arguments.has("--plots")) write_plots(*report, arguments.text("--plots"), console.err);
     for (const std::string& warning : report->warnings)
       console.err << "warning: " << printable(warning) << '\n';
   }
@@ -80,10 +84,22 @@ std::vector<Command> all_commands(const Progress& progress, const Prober& prober
   for (Command& command : commands) {
     if (!command.run) continue;
     command.parameters.push_back(
-        {"--format", "FORMAT", "text json csv markdown (default: text, or as --out ends)"});
+        {"--format", "FORMAT", "text json csv markdown html (default: text, or as --out ends)"});
     command.parameters.push_back({"--out", "FILE", "Write the result here instead of printing it"});
+    command.parameters.push_back({"--plots", "FOLDER", "Also write its plots there, as SVG"});
   }
+  commands.push_back(ui_command());
+  commands.push_back(completion_command());
   return commands;
+}
+
+Outcome outcome_of(std::span<const std::string> words) {
+  const std::vector<Command> commands = all_commands();
+  const auto request = parse(commands, words);
+  const auto* invocation = std::get_if<Invocation>(&request);
+  if (invocation == nullptr) return {std::get<std::string>(request)};
+  require_inputs_kept(*invocation);
+  return invocation->command->run(invocation->arguments);
 }
 
 int run(std::span<const std::string> words, const Console& console, const Prober& prober) {

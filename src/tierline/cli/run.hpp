@@ -23,6 +23,9 @@ Console standard_console();
 std::vector<Command> all_commands(const Progress& progress = ignore_progress,
                                   const Prober& prober = probe_machine);
 
+/// For a host that renders it. It prints nothing, and throws InputError for bad input.
+Outcome outcome_of(std::span<const std::string> words);
+
 /// Does what the command line `words` asks, and returns the exit code.
 int run(std::span<const std::string> words, const Console& console, const Prober& prober = probe_machine);
 

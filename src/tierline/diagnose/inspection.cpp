@@ -87,7 +87,7 @@ class Inspector {
 
   void operator()(const MemorySnapshot& snapshot) {
     require_some(!snapshot.segments.empty() || !snapshot.events.empty(), "memory");
-    InspectedMemory seen{state_of(snapshot), std::ssize(snapshot.segments)};
+    InspectedMemory seen{state_of(snapshot), snapshot.segments, snapshot.holders};
     m_result.diagnosis = diagnose(snapshot, seen.state);
     m_result.subject = std::move(seen);
   }

@@ -23,7 +23,8 @@ struct InspectedTrace {
 
 struct InspectedMemory {
   AllocatorState state;
-  Count segments = 0;
+  std::vector<MemorySegment> segments;
+  std::vector<std::string> holders;  ///< of their blocks
 };
 
 /// What a recording shows. Small ones stand for themselves.

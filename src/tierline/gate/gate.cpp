@@ -62,6 +62,8 @@ std::string culprits_of(const IndicatorValue& now, const IndicatorValue& before,
 }
 
 std::string breach_words(Indicator indicator) {
+  if (indicator == Indicator::uncoalesced) return "Findings of uncoalesced access";
+  if (indicator == Indicator::bank_conflicts) return "Findings of bank conflicts";
   if (indicator == Indicator::layout_copies) return "Copies that only change the layout";
   if (indicator == Indicator::strided_access) return "Operators that read a strided layout";
   return indicator == Indicator::unfused_kernels ? "Kernels in unfused element-wise chains" : "It is";
@@ -119,6 +121,7 @@ void check_floors(GatedDeployment& gated, const Compared& compared) {
 void check_against(GatedDeployment& gated, const BoundRun& now, const BoundRun& before,
                    const Thresholds& tolerances) {
   constexpr double standard_errors = 3;
+  constexpr double most_noise = 0.3;
   for (const Binding binding : {Binding::model, Binding::device, Binding::workload}) {
     if (now.subject[binding] == before.subject[binding]) continue;
     gated.checks.push_back(
@@ -148,7 +151,9 @@ void check_against(GatedDeployment& gated, const BoundRun& now, const BoundRun& 
     }
     const double tolerated = std::max(old.value * tolerances[indicator].value_or(usual_tolerance(indicator)),
                                       least_allowance(old, before.observed));
-    const double noise = standard_errors * std::hypot(old.noise, value->noise);
+    // A run must not pass by being erratic.
+    const double own_noise = std::min(value->noise, std::max(2 * old.noise, tolerated));
+    const double noise = std::min(standard_errors * std::hypot(old.noise, own_noise), most_noise * old.value);
     const double allowed = std::max(tolerated, noise) * (is_better_higher(indicator) ? -1 : 1);
     GateCheck& check =
         gated.checks.emplace_back(held_to(*value, Against::baseline, std::max(old.value + allowed, 0.0)));

@@ -37,7 +37,7 @@ void check_budgets(GatedDeployment& gated, const std::vector<IndicatorValue>& va
 /// A time under its floor cannot be trusted, however good it looks.
 void check_floors(GatedDeployment& gated, const Compared& compared);
 
-/// A value may be worse than before by its tolerance, or by three standard errors if that is more.
+/// A value may be worse than before by its tolerance, or by three standard errors if that is more, up to 30%.
 void check_against(GatedDeployment& gated, const BoundRun& now, const BoundRun& before,
                    const Thresholds& tolerances);
 

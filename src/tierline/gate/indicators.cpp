@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "tierline/profile/log_text.hpp"
+
 namespace tierline {
 namespace {
 
@@ -34,9 +36,30 @@ std::vector<KernelStats> by_name(const std::vector<KernelReading>& kernels, doub
 /// One overload for each kind of file that has indicators.
 class IndicatorReader {
  public:
-  IndicatorReader(Observed& observed, Tool tool) : m_observed(observed), m_of(name_of(tool)) {}
+  IndicatorReader(Observed& observed, const Inspection& file)
+      : m_observed(observed), m_findings(file.diagnosis.findings), m_of(name_of(file.tool)) {}
 
-  void operator()(const InspectedKernels& seen) const { add_kernels(by_name(seen.kernels, 1)); }
+  void operator()(const InspectedKernels& seen) const {
+    using enum Counter;
+    add_kernels(by_name(seen.kernels, 1));
+    const auto add_findings = [&](Indicator indicator, Problem problem,
+                                  std::initializer_list<Counter> counters) {
+      const auto is_counted = [&](const KernelReading& kernel) {
+        return std::ranges::any_of(counters,
+                                   [&](Counter each) { return kernel.stats.counters[each].has_value(); });
+      };
+      if (std::ranges::none_of(seen.kernels, is_counted)) return;
+      add(indicator, std::ranges::count(m_findings, problem, &Finding::problem));
+      for (const Finding& finding : m_findings) {
+        if (finding.problem == problem)
+          m_observed.values.back().causes[finding.summary] = finding.stake.time.value_or(Seconds{}).value;
+      }
+    };
+    add_findings(Indicator::uncoalesced, Problem::uncoalesced_access,
+                 {load_sector_use, store_sector_use, load_sectors_per_request, store_sectors_per_request});
+    add_findings(Indicator::bank_conflicts, Problem::bank_conflicts,
+                 {shared_load_wavefronts, shared_store_wavefronts});
+  }
 
   void operator()(const InspectedTrace& seen) const {
     const TraceAnalysis& trace = seen.ranks[seen.critical];
@@ -127,8 +150,18 @@ class IndicatorReader {
   }
 
   Observed& m_observed;
+  const std::vector<Finding>& m_findings;
   std::string m_of;
 };
+
+/// A server's mean lengths move a little from run to run, so they go to the nearest power of two.
+std::string lasting_label(const Comparison& comparison) {
+  if (!comparison.is_under_load) return comparison.label;
+  const auto roughly = [](Count tokens) { return display(Count{1} << std::lround(std::log2(tokens))); };
+  const Workload& mean = comparison.deployment.workload;
+  return fmt::format("{}, near {} in and {} out", text_before(comparison.label, ", "), roughly(mean.input),
+                     roughly(mean.output));
+}
 
 /// What was timed once is taken to be as noisy as the noisiest that the same tool timed often.
 double noise_under(Tool tool, const Compared& compared) {
@@ -172,7 +205,7 @@ std::string display(Indicator indicator, double value) {
 Observed observed_in(const Reconciliation& files) {
   Observed observed{.versions = files.versions};
   for (const Comparison& each : files.compared.comparisons) {
-    const std::string of = fmt::format("{}, {}", name_of(each.tool), each.label);
+    const std::string of = fmt::format("{}, {}", name_of(each.tool), lasting_label(each));
     const double noise = each.noise ? each.noise->value : noise_under(each.tool, files.compared);
     observed.values.push_back({latency_of(each.phase), of, each.measured.value, each.measured.value * noise});
     if (each.phase != PhaseKind::decode || !each.bytes || each.measured.value <= 0) continue;
@@ -181,7 +214,7 @@ Observed observed_in(const Reconciliation& files) {
   }
   for (const Inspection& inspection : files.inspections) {
     const std::size_t first = observed.values.size();
-    std::visit(IndicatorReader(observed, inspection.tool), inspection.subject);
+    std::visit(IndicatorReader(observed, inspection), inspection.subject);
     const double noise = noise_under(inspection.tool, files.compared);
     for (IndicatorValue& value : std::span(observed.values).subspan(first))
       value.noise = value.indicator == Indicator::kernel_time ? value.value * noise : 0;

@@ -22,6 +22,8 @@ enum class Indicator : std::uint8_t {
   occupancy,
   throttling,
   spills,
+  uncoalesced,
+  bank_conflicts,
   layout_copies,
   strided_access,
   unfused_kernels,
@@ -30,7 +32,8 @@ enum class Indicator : std::uint8_t {
 constexpr auto names_of(Indicator /*tag*/) {
   return make_names("prefill", "decode", "request", "kernel_time", "collectives", "host_transfer",
                     "bandwidth", "reserved", "fragmentation", "occupancy", "throttling", "spills",
-                    "layout_copies", "strided_access", "unfused_kernels", "fits");
+                    "uncoalesced", "bank_conflicts", "layout_copies", "strided_access", "unfused_kernels",
+                    "fits");
 }
 
 enum class IndicatorUnit : std::uint8_t { seconds, bytes_per_second, bytes, ratio, count, flag };

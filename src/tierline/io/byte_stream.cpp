@@ -9,6 +9,7 @@
 #include <zlib.h>
 
 #include "tierline/core/error.hpp"
+#include "tierline/core/interrupt.hpp"
 
 namespace tierline {
 namespace {
@@ -43,6 +44,7 @@ std::string_view ByteStream::peek() {
 }
 
 std::string ByteStream::next() {
+  checkpoint();
   peek();
   return std::exchange(m_piece, {});
 }

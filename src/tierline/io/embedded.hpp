@@ -18,10 +18,12 @@ inline Document as_document(const EmbeddedFile& file) {
 }
 
 std::span<const EmbeddedFile> embedded_calibration();
+std::span<const EmbeddedFile> embedded_completions();
 std::span<const EmbeddedFile> embedded_devices();
 std::span<const EmbeddedFile> embedded_device_families();
 std::span<const EmbeddedFile> embedded_engines();
 std::span<const EmbeddedFile> embedded_presets();
 std::span<const EmbeddedFile> embedded_scripts();
+std::span<const EmbeddedFile> embedded_web_files();
 
 }  // namespace tierline

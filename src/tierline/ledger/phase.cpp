@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "tierline/core/interrupt.hpp"
+
 namespace tierline {
 namespace {
 
@@ -101,6 +103,7 @@ struct Edges {
 
 Phase price_phase(const Program& program, const Step& step, const Machine& machine, Overlap overlap,
                   Detail detail) {
+  checkpoint();
   Phase phase;
   if (detail == Detail::rows) phase.ledger = price(program, step, machine);
   phase.totals = detail == Detail::rows ? totals_of(phase.ledger) : totals_for_floor(program, step, machine);

@@ -36,6 +36,7 @@ DeviceQuery read_device_query(LineReader& lines);
 
 MonitorLog read_smi_log(LineReader& lines, Warnings& warnings);
 bool starts_out_of_memory(std::string_view line);
+bool lists_benchmark_arguments(std::string_view line);
 bool starts_smi_log(std::string_view line);
 bool starts_server_metric(std::string_view line);
 ServerMetrics read_server_metrics(LineReader& lines);

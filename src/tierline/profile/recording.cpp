@@ -72,7 +72,8 @@ constexpr auto recognizers = std::to_array<Recognizer>({
      recording_by<read_saved_runs>},
     {Tool::serving,
      [](const Glimpse& at) {
-       return mentions_any(at.line, {"Serving Benchmark Result", "Traffic request rate:"});
+       return mentions_any(at.line, {"Serving Benchmark Result", "Traffic request rate:"}) ||
+              lists_benchmark_arguments(at.line);
      },
      recording_by<read_printed_runs>},
     {Tool::ncu,

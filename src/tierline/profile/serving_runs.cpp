@@ -57,6 +57,9 @@ std::string model_name_in(std::string_view text) {
 constexpr auto stated_settings = make_names("backend", "batch_size", "input_len", "output_len", "dtype",
                                             "burstiness", "random_range_ratio");
 
+constexpr auto server_settings = make_names("tp_size", "pp_size", "dp_size", "ep_size", "enable_dp_attention",
+                                            "quantization", "kv_cache_dtype");
+
 /// Prompts and generated text are passed over, however long they are.
 std::optional<ServingRun> read_saved_run(JsonCursor& json, ServingRuns& all) {
   std::vector<Seconds> latencies;
@@ -77,7 +80,7 @@ std::optional<ServingRun> read_saved_run(JsonCursor& json, ServingRuns& all) {
       if (const auto time = number_in(each); time && key == "latencies") latencies.push_back({*time});
       if (key == "versions") all.versions[std::string(each.key)] = each.text;
       if (key == "server_info" && each.key == "version") all.versions["sglang"] = each.text;
-      if (key == "server_info" && each.key.ends_with("p_size") && each.key.size() == 7)
+      if (key == "server_info" && std::ranges::count(server_settings, each.key) > 0)
         settings[std::string(each.key)] = each.text;
     }
     if (std::ranges::count(stated_settings, key) > 0) settings[key] = value.text;
@@ -120,6 +123,10 @@ constexpr auto printed_labels = std::to_array<std::pair<std::string_view, const 
 
 }  // namespace
 
+bool lists_benchmark_arguments(std::string_view line) {
+  return mentions(line, "Namespace(") && mentions(line, " num_prompts=") && mentions(line, " request_rate=");
+}
+
 ServingRuns read_saved_runs(LineReader& lines, Warnings& warnings) {
   ServingRuns result;
   JsonCursor json(lines);
@@ -142,12 +149,16 @@ ServingRuns read_saved_runs(LineReader& lines, Warnings& warnings) {
 ServingRuns read_printed_runs(LineReader& lines, Warnings& warnings) {
   ServingRuns result;
   RunFigures figures;
+  std::string model;
   const auto end_run = [&] {
-    if (figures.contains("completed")) result.runs.push_back(run_with(std::exchange(figures, {})));
+    if (figures.contains("completed"))
+      result.runs.emplace_back(run_with(std::exchange(figures, {}))).model = model;
   };
   while (const auto line = lines.next()) {
     const std::string text = lower_case(*line);
     if (mentions(text, "============")) end_run();
+    if (lists_benchmark_arguments(*line))
+      model = model_name_in(text_before(text_after(*line, " model='"), "'"));
     if (mentions(text, "peak ")) continue;
     for (const auto& [label, key] : printed_labels) {
       if (!mentions(text, label)) continue;

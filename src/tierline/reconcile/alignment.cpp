@@ -5,12 +5,15 @@
 #include <limits>
 #include <numeric>
 
+#include "tierline/core/interrupt.hpp"
+
 namespace tierline {
 namespace {
 
 /// Only their order matters: a step without a head is likelier than a product that is joined in one layer and
 /// not in the next, which is likelier than one that is missing.
 namespace penalty {
+constexpr float other_order = 0.02F;
 constexpr float ragged_edge = 0.1F;
 constexpr float no_end = 0.3F;
 constexpr float other_joining = 0.5F;
@@ -41,10 +44,11 @@ bool agrees(const Sighting& sighting, std::span<const Landmark> marks) {
 
 class Aligner {
  public:
-  explicit Aligner(std::span<const Landmark> marks) : m_marks(marks), m_skipped(marks.size() + 1) {
-    for (std::size_t i = 0; i < marks.size(); ++i)
-      m_skipped[i + 1] =
-          m_skipped[i] + (marks[i].region == Region::layers ? penalty::missing : penalty::no_end);
+  Aligner(std::span<const Landmark> marks, bool has_shapes) : m_marks(marks), m_skipped(marks.size() + 1) {
+    for (std::size_t i = 0; i < marks.size(); ++i) {
+      const float in_layer = has_shapes && marks[i].is_in_mixture ? penalty::other_order : penalty::missing;
+      m_skipped[i + 1] = m_skipped[i] + (marks[i].region == Region::layers ? in_layer : penalty::no_end);
+    }
     m_layers_first = std::ranges::find(marks, Region::layers, &Landmark::region) - marks.begin();
     m_back_first = std::ranges::find(marks, Region::back, &Landmark::region) - marks.begin();
   }
@@ -57,6 +61,7 @@ class Aligner {
     std::vector<Move> moves(sightings.size() * states);
     float total = 0;
     for (std::size_t i = 0; i < sightings.size(); ++i) {
+      checkpoint();
       costs = advance(costs, sightings[i], joining, std::span(moves).subspan(i * states, states));
       const float least = std::ranges::min(costs);
       for (float& cost : costs) cost -= least;
@@ -108,9 +113,9 @@ class Aligner {
   /// Attention can take several kernels, and eager code runs its experts one after another.
   [[nodiscard]] float repetition(std::size_t from, std::size_t next, const Sighting& sighting) const {
     if (from == next && sighting.kind == LandmarkKind::attention) return 0;
-    const bool is_same_bank = m_marks[from].is_expert && m_marks[next].is_expert && next <= from &&
+    const bool is_same_bank = m_marks[from].is_in_mixture && m_marks[next].is_in_mixture && next <= from &&
                               next >= m_marks[from].block_first;
-    if (is_same_bank && sighting.product) return 0;
+    if (is_same_bank && sighting.product) return penalty::other_order;
     return from == next && !sighting.product && sighting.kind == LandmarkKind::product ? penalty::repeat
                                                                                        : penalty::impossible;
   }
@@ -154,7 +159,9 @@ class Aligner {
 
 std::vector<std::optional<Placement>> align(std::span<const Sighting> sightings,
                                             std::span<const Landmark> landmarks) {
-  Aligner aligner(landmarks);
+  const auto sized =
+      std::ranges::count_if(sightings, [](const Sighting& each) { return each.product.has_value(); });
+  Aligner aligner(landmarks, 2 * sized > std::ssize(sightings));
   auto best = aligner.run(sightings, {});
   for (const Joining joining : {Joining{true, true}, Joining{true, false}, Joining{false, true}}) {
     if (auto other = aligner.run(sightings, joining); other.first < best.first) best = std::move(other);

@@ -65,16 +65,18 @@ std::string BenchCommands::one_batch(const Workload& workload) const {
   const std::string program = kind() == EngineKind::vllm
                                   ? with_program(line, "vllm serve", "vllm bench latency --model")
                                   : with_program(line, "sglang.launch_server", "sglang.bench_one_batch");
-  return program.empty() ? ""
-                         : fmt::format("{} --batch-size {} --input-len {} --output-len {}", program,
-                                       workload.batch, workload.input, workload.output);
+  const Parallelism& parallel = m_deployment.parallel;
+  return program.empty() || parallel.data * parallel.attention_data > 1
+             ? ""
+             : fmt::format("{} --batch-size {} --input-len {} --output-len {}", program, workload.batch,
+                           workload.input, workload.output);
 }
 
 std::string BenchCommands::fixed_batch(const Workload& workload, bool is_cold,
                                        const std::string& file) const {
   if (needs_script())
     return fmt::format("{}{} --times {}", script(workload), is_cold ? " --warm-up 0 --repeats 1" : "", file);
-  if (kind() == EngineKind::vllm)
+  if (kind() == EngineKind::vllm && !one_batch(workload).empty())
     return fmt::format("{} --num-iters-warmup {} --num-iters {} --output-json {}", one_batch(workload),
                        is_cold ? 0 : 3, is_cold ? 1 : 10, file);
   if (kind() != EngineKind::llama_cpp) return "";
@@ -93,13 +95,15 @@ LaunchCommand BenchCommands::server(const Workload& workload) const {
   return command_for(m_names, deployment, evaluate(deployment));
 }
 
-std::string BenchCommands::clients(const Workload& workload, const std::string& file) const {
+// With the seed of an earlier run, its prompts would be found in the prefix cache.
+std::string BenchCommands::clients(const Workload& workload, const std::string& file,
+                                   std::size_t seed) const {
   constexpr Count rounds = 8;
   if (needs_script()) return "";
   const std::string load = fmt::format(
       "--dataset-name random --random-input-len {} --random-output-len {} --max-concurrency {} --num-prompts "
-      "{}",
-      workload.input, workload.output, workload.batch, rounds * workload.batch);
+      "{} --seed {}",
+      workload.input, workload.output, workload.batch, rounds * workload.batch, seed);
   if (kind() == EngineKind::sglang)
     return fmt::format(
         "python -m sglang.bench_serving --backend sglang {} --random-range-ratio 1 --output-file {}", load,
@@ -110,7 +114,14 @@ std::string BenchCommands::clients(const Workload& workload, const std::string& 
       shell_word(undashed(m_names.model)), address, load, file);
 }
 
+bool BenchCommands::can_be_traced(const Workload& workload) const {
+  if (m_deployment.parallel.pipeline > 1 || m_deployment.speculation) return false;
+  const Version version = timed_engine(m_deployment).version;
+  return kind() != EngineKind::vllm || (!one_batch(workload).empty() && !(version < parse_version("0.13")));
+}
+
 std::pair<std::string, std::string> BenchCommands::torch_trace(const Workload& workload) const {
+  if (!can_be_traced(workload)) return {};
   if (needs_script()) return {script(workload) + " --trace trace.json", "trace.json"};
   if (kind() != EngineKind::vllm) return {};
   return {
@@ -120,6 +131,7 @@ std::pair<std::string, std::string> BenchCommands::torch_trace(const Workload& w
 }
 
 std::pair<std::string, bool> BenchCommands::profiled_program(const Workload& workload) const {
+  if (!can_be_traced(workload)) return {};
   if (needs_script()) return {script(workload) + " --mark", true};
   if (kind() == EngineKind::vllm)
     return {one_batch(workload) + R"( --profile --profiler-config '{"profiler": "cuda"}')", true};

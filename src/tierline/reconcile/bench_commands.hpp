@@ -19,7 +19,10 @@ class BenchCommands {
                                         const std::string& file) const;
   /// `workload.batch` clients. The server is started apart.
   [[nodiscard]] LaunchCommand server(const Workload& workload) const;
-  [[nodiscard]] std::string clients(const Workload& workload, const std::string& file) const;
+  [[nodiscard]] std::string clients(const Workload& workload, const std::string& file,
+                                    std::size_t seed) const;
+  /// Not a pipeline, a draft or replicas, nor vLLM before it had --profiler-config.
+  [[nodiscard]] bool can_be_traced(const Workload& workload) const;
   /// With the file or the folder that it writes.
   [[nodiscard]] std::pair<std::string, std::string> torch_trace(const Workload& workload) const;
   /// A program for a profiler to start, and whether it marks the run that counts.

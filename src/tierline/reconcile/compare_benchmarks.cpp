@@ -6,6 +6,7 @@
 #include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/core/vectors.hpp"
+#include "tierline/lower/sharding.hpp"
 #include "tierline/profile/table_reader.hpp"
 #include "tierline/reconcile/comparers.hpp"
 #include "tierline/reconcile/identity.hpp"
@@ -99,11 +100,30 @@ std::string differences_of(const LlamaBenchRun& run, const LlamaBench& bench) {
   return text;
 }
 
+/// A file is named for its commonest format, so gpt-oss in "F16" still has its experts in four bits.
+void correct_weights(FlagValues& flags, const LlamaBenchRun& run, const Claim& claim, Warnings& warnings) {
+  if (!run.size || run.size->value == 0 || !flags.contains("--weights")) return;
+  const auto misfit = [&](const std::string& format) {
+    return std::abs(std::log(
+        whole_weights(claim.deployment({{"--engine", "llama.cpp"}, {"--weights", format}})) / *run.size));
+  };
+  if (misfit(flags["--weights"]) < 0.15) return;
+  std::vector<std::string> formats{flags["--weights"], "bf16",   "q8_0",   "q6_k",
+                                   "q5_k_m",           "q4_k_m", "q3_k_m", "q2_k"};
+  if (routed_experts(claim.deployment({}).model) > 0) formats.emplace_back("mxfp4_moe");
+  if (claim.typed.contains("--weights")) formats = {claim.typed.at("--weights")};
+  flags["--weights"] = lower_case(std::ranges::min(formats, {}, misfit));
+  add_once(warnings,
+           fmt::format("{} has {}, which does not go with its format. It is taken for {}; see --weights.",
+                       in_quotes(run.model), display(*run.size), flags["--weights"]));
+}
+
 Comparison comparison_of(const LlamaBenchRun& run, const LlamaBench& bench, const Claim& claim,
                          const Deployment& named, Warnings& warnings) {
   constexpr Count usual_repeats = 5;
   Comparison comparison{
       .tool = Tool::llama_bench, .stated = flags_of(run, bench, named), .repeats = usual_repeats};
+  correct_weights(comparison.stated, run, claim, warnings);
   if (run.generated == 0) comparison.phase = PhaseKind::prefill;
   if (run.prompt == 0) comparison.phase = PhaseKind::decode;
   comparison.deployment = stated_deployment(claim, comparison.stated, {}, warnings);
@@ -128,10 +148,14 @@ FlagValues flags_of(const ServingRun& run) {
   FlagValues flags;
   for (const auto& [key, flag] :
        {std::pair("batch_size", "--batch"), std::pair("input_len", "--input"),
-        std::pair("output_len", "--output"), std::pair("tp_size", "--tp"), std::pair("pp_size", "--pp")}) {
+        std::pair("output_len", "--output"), std::pair("tp_size", "--tp"), std::pair("pp_size", "--pp"),
+        std::pair("ep_size", "--ep"),
+        std::pair("dp_size", of("enable_dp_attention") == "1" ? "--attention-dp" : "--dp")}) {
     if (!of(key).empty()) flags[flag] = of(key);
   }
   if (mentions(" fp32 bf16 fp16 ", " " + of("dtype") + " ")) flags["--weights"] = of("dtype");
+  if (of("quantization") == "fp8") flags["--weights"] = "fp8";
+  if (of("kv_cache_dtype").starts_with("fp8")) flags["--kv"] = "fp8";
   if (mentions(" transformers torch-compile ", " " + of("backend") + " ")) flags["--engine"] = of("backend");
   return flags;
 }
@@ -140,7 +164,8 @@ FlagValues flags_of(const ServingRun& run) {
 FlagValues usual_flags(const ServingRun& run) {
   FlagValues usual{
       {"--engine", setting_in(run.settings, "backend").starts_with("sglang") ? "sglang" : "vllm"}};
-  if (const FlagValues stated = flags_of(run); stated.contains("--weights"))
+  if (const FlagValues stated = flags_of(run);
+      stated.contains("--weights") && stated.at("--weights") != "fp8")
     usual["--kv"] = stated.at("--weights");
   return usual;
 }

@@ -143,6 +143,7 @@ class StepComparer {
       }
       row.floor = floor_of(totals, m_machine, Overlap::full).time;
       row.bytes = totals.compulsory[Resource::memory];
+      row.scheduled_bytes = totals.scheduled[Resource::memory];
       row.flops = totals.matrix;
       if (row.as_run.value == 0)
         row.as_run =

@@ -41,7 +41,7 @@ Deployment stated_deployment(const Claim& claim, FlagValues& stated, const FlagV
     }
   }
   for (const auto& [flag, value] : usual) {
-    if (!claim.typed.contains(flag)) stated.try_emplace(flag, value);
+    if (!claim.typed.contains(flag) && !claim.typed.contains("--from")) stated.try_emplace(flag, value);
   }
   Deployment deployment = claim.deployment(stated);
   validate(deployment);
@@ -51,6 +51,7 @@ Deployment stated_deployment(const Claim& claim, FlagValues& stated, const FlagV
 void add_ledger(Comparison& comparison, const Phase& phase, const Program& program) {
   comparison.bytes = phase.totals.compulsory[Resource::memory];
   comparison.scheduled_bytes = phase.totals.scheduled[Resource::memory];
+  comparison.peak = peak_for(phase.totals, comparison.deployment.machine);
   if (comparison.phase != PhaseKind::request) comparison.launches = kernel_count(program);
 }
 

@@ -53,6 +53,7 @@ struct ComparedOperators {
   Seconds measured;
   double launches = 0;
   Traffic bytes;  ///< compulsory
+  Traffic scheduled_bytes;
   Flops flops;
   std::optional<Traffic> measured_bytes;
 };
@@ -81,6 +82,7 @@ struct Comparison {
   std::optional<Traffic> scheduled_bytes;
   std::optional<Traffic> measured_bytes;
   std::optional<Traffic> operand_bytes;  ///< by their shapes, if nearly all were recorded
+  std::optional<FlopRate> peak;
   std::optional<Count> launches;
   std::optional<double> measured_launches;
   Capacity capacity;

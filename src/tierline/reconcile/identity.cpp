@@ -23,14 +23,20 @@ std::vector<std::string> name_parts(std::string_view name) {
   return {words.begin(), words.end()};
 }
 
-/// For a driver's name that the catalogue lacks: whether it has the product's number, such as "4080".
+/// For a driver's name that the catalogue lacks. It must have the words of the product's id, and none that
+/// marks a sibling.
 bool could_name(std::string_view driver_name, const Machine& machine) {
-  const auto built_in = std::ranges::find(catalogue(), machine.product, &Machine::id);
-  if (built_in == catalogue().end() || is_cpu(machine)) return true;
-  const std::vector<std::string> parts = name_parts(machine.product);
-  const auto number = std::ranges::find_if(
-      parts, [](const std::string& part) { return std::ranges::any_of(part, is_digit); });
-  return number == parts.end() || std::ranges::count(name_parts(driver_name), *number) > 0;
+  if (std::ranges::count(catalogue(), machine.product, &Machine::id) == 0 || is_cpu(machine)) return true;
+  const std::vector<std::string> own = name_parts(machine.product);
+  const std::vector<std::string> found = name_parts(driver_name);
+  const auto is_missing = [&](const std::string& part) {
+    return std::ranges::count(found, part) == 0 && part != "sxm" && !part.ends_with("gb");
+  };
+  const auto marks_sibling = [&](const std::string& part) {
+    return mentions(" laptop mobile ti super max pro ultra xt xtx gre d pcie nvl ", " " + part + " ") &&
+           std::ranges::count(own, part) == 0;
+  };
+  return std::ranges::none_of(own, is_missing) && std::ranges::none_of(found, marks_sibling);
 }
 
 Plan whole_model_plan(const Deployment& deployment) { return {.numerics = plan_for(deployment).numerics}; }

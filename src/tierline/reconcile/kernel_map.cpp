@@ -55,7 +55,7 @@ class KernelMapper {
     for (const Operator& op : program.operators) {
       if (const auto* each = std::get_if<Attention>(&op.operation)) attention = *each;
     }
-    m_seen = sightings_in(trace, attention.heads, attention.head_dim);
+    m_seen = sightings_in(trace, attention);
     for (const Block& block : program.blocks) m_layers += block.is_layer ? block.repeats : 0;
   }
 
@@ -171,7 +171,8 @@ class KernelMapper {
     m_map.steps.back().end = m_seen.roles.size();
     // A trace that stops within a layer does not have it.
     if (const std::size_t last = m_placed.back().place.last;
-        m_marks[last].region == Region::layers && last + 1 < m_marks[last].block_end)
+        m_marks[last].region == Region::layers && last + 1 < m_marks[last].block_end &&
+        !(m_marks[last].is_in_mixture && m_map.sized_products > 0))
       --m_map.steps.back().layers;
   }
 

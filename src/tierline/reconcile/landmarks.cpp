@@ -51,6 +51,7 @@ std::vector<Landmark> landmarks_of(const Program& program) {
       mark.outputs = weight.rows.factor;
       mark.inputs = weight.columns;
       mark.is_expert = weight.bank.has_value();
+      mark.is_in_mixture = mark.is_expert || op.name == "router" || op.name.starts_with("shared");
       mark.is_head = program.tensors[op.operands.back().tensor].role == Role::logits;
     }
   }

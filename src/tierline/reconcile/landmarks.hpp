@@ -26,6 +26,7 @@ struct Landmark {
   Count outputs = 0;  ///< the sides of a product's weight
   Count inputs = 0;
   bool is_expert = false;
+  bool is_in_mixture = false;  ///< a router or any expert, which engines run in any order
   bool is_head = false;
   std::vector<const Operator*> before;  ///< since the landmark before it in its block
   std::vector<const Operator*> after;   ///< until the next

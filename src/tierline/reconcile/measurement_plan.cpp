@@ -51,6 +51,12 @@ class Planner {
         "a floor refutes the inputs or the ledger.");
     if (m_commands.needs_script() && device_count(m_plan.deployment.parallel) > 1)
       notes.push_back(fmt::format("{} runs on one device: add the parallelism to it.", script_file));
+    if (!m_commands.can_be_traced(m_fixed))
+      notes.emplace_back("No trace is planned for pipelines, drafts or replicas, nor for vLLM before 0.13.");
+    if (const Storage& storage = m_plan.evaluation.setup.plan.numerics.storage;
+        m_commands.needs_script() && !storage.is_checkpoints && storage.matrices.format != storage.plain)
+      m_plan.caveats.warnings.push_back(fmt::format("{} quantizes nothing: give it a checkpoint in {}.",
+                                                    script_file, storage.weights.name));
     if (m_plan.deployment.workload.prefix > 0)
       notes.emplace_back("Only llama-bench is given the cached prefix. The other commands run without one.");
     return std::move(m_plan);
@@ -119,7 +125,9 @@ class Planner {
 
   [[nodiscard]] MatrixCell served(Workload workload, const std::string& file) const {
     workload.prefix = 0;
-    MatrixCell cell{.workload = workload, .has_clients = true, .command = m_commands.clients(workload, file)};
+    MatrixCell cell{.workload = workload,
+                    .has_clients = true,
+                    .command = m_commands.clients(workload, file, m_plan.matrix.size() + m_plan.runs.size())};
     // Simulating takes time for each token.
     constexpr double most_tokens = 2e8;
     if (cell.command.empty() ||

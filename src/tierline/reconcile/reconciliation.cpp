@@ -140,7 +140,9 @@ Reconciliation reconcile(std::span<const std::filesystem::path> paths, const std
 
 const Comparison& deciding_comparison(const Compared& compared) {
   return *std::ranges::max_element(compared.comparisons, {}, [](const Comparison& each) {
-    return std::pair(each.verdict, std::abs(std::log(each.measured / each.estimate.time)));
+    const bool is_of_most_interest = each.verdict == Verdict::consistent && each.phase == PhaseKind::decode;
+    return std::tuple(each.verdict, is_of_most_interest,
+                      std::abs(std::log(each.measured / each.estimate.time)));
   });
 }
 
@@ -163,9 +165,7 @@ std::string next_thing_to_try(const Reconciliation& reconciliation) {
   if (traced->is_gap_measured)
     return cure_for_gap(reconciliation,
                         deciding.is_gap_measured && deciding.verdict == Verdict::slower ? deciding : *traced);
-  if (const auto decode = std::ranges::find(all, PhaseKind::decode, &Comparison::phase);
-      deciding.verdict == Verdict::consistent)
-    return best_advice(decode != all.end() ? *decode : deciding);
+  if (deciding.verdict == Verdict::consistent) return best_advice(deciding);
   if (deciding.verdict == Verdict::faster)
     return "Check the engine and the formats. If they are right, fit the estimates to this machine: add "
            "--save runs.csv, then run `tierline calibrate runs.csv`.";

@@ -49,26 +49,33 @@ std::optional<ProductSizes> product_sizes(std::span<const TensorNote> inputs) {
   return std::nullopt;
 }
 
-std::optional<AttentionSizes> attention_sizes(std::string_view name, std::span<const TensorNote> inputs) {
+std::optional<AttentionSizes> attention_sizes(std::string_view name, std::span<const TensorNote> inputs,
+                                              Count heads) {
   if (inputs.size() < 2 || inputs[0].sizes.size() != 4 || inputs[1].sizes.size() != 4) return std::nullopt;
   const std::size_t tokens = has_heads_first(name) ? 2 : 1;
-  return AttentionSizes{inputs[0].sizes[0], inputs[0].sizes[tokens], inputs[1].sizes[tokens]};
+  // The heads that share their keys may be laid out as further tokens.
+  const Count folded = std::max<Count>(heads / std::max<Count>(inputs[0].sizes[3 - tokens], 1), 1);
+  return AttentionSizes{inputs[0].sizes[0], inputs[0].sizes[tokens] / folded, inputs[1].sizes[tokens]};
 }
 
 /// Gives false for a product that is none of the model's, such as the outer one of positions and frequencies.
-bool add_sizes(Sighting& sighting, const DeviceTrace& trace, const HostOp& op, Count heads, Count head_dim) {
+bool add_sizes(Sighting& sighting, const DeviceTrace& trace, const HostOp& op, const Attention& attention) {
+  const Count heads = attention.heads;
   const std::string& name = trace.names[op.name];
   const auto kind = kind_of_operator(name);
   if (op.inputs == no_index) return true;
   const std::vector<TensorNote>& inputs = trace.inputs[op.inputs];
-  if (kind == KernelKind::attention) sighting.attention = attention_sizes(name, inputs);
+  if (kind == KernelKind::attention) sighting.attention = attention_sizes(name, inputs, heads);
   const auto sizes = kind == KernelKind::product ? product_sizes(inputs) : std::nullopt;
   if (!sizes) return true;
+  const LatentForm widths =
+      attention.latent.value_or(LatentForm{.key_dim = attention.head_dim, .value_dim = attention.head_dim});
+  const bool makes_scores = sizes->inputs == widths.key_dim;
   if (mentions(name, "bmm") && sizes->matrices % heads == 0 &&
-      (sizes->inputs == head_dim || sizes->outputs == head_dim)) {
+      (makes_scores || sizes->outputs == widths.value_dim)) {
     sighting.kind = LandmarkKind::attention;
     sighting.attention = {sizes->matrices / heads, sizes->rows,
-                          sizes->inputs == head_dim ? sizes->outputs : sizes->inputs};
+                          makes_scores ? sizes->outputs : sizes->inputs};
     return true;
   }
   sighting.product = sizes;
@@ -90,7 +97,7 @@ void find_naive_attention(std::vector<Sighting>& all, const DeviceTrace& trace) 
 
 }  // namespace
 
-Sightings sightings_in(const DeviceTrace& trace, Count heads, Count head_dim) {
+Sightings sightings_in(const DeviceTrace& trace, const Attention& attention) {
   std::vector<KernelRole> by_name(trace.names.size());
   for (std::uint32_t name = 0; name < by_name.size(); ++name) by_name[name] = role_by_name(trace.names[name]);
   Sightings seen;
@@ -113,7 +120,7 @@ Sightings sightings_in(const DeviceTrace& trace, Count heads, Count head_dim) {
       continue;
     }
     Sighting sighting{static_cast<LandmarkKind>(role), place, place + 1};
-    if (op == nullptr || add_sizes(sighting, trace, *op, heads, head_dim)) {
+    if (op == nullptr || add_sizes(sighting, trace, *op, attention)) {
       seen.all.push_back(sighting);
     } else {
       role = KernelRole::streaming;

@@ -5,6 +5,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/core/vectors.hpp"
 #include "tierline/machine/achieved.hpp"
+#include "tierline/report/ledger_charts.hpp"
 #include "tierline/report/phase_tables.hpp"
 
 namespace tierline {
@@ -183,6 +184,11 @@ Table stage_table(const bench::TimedPhase& timed, const PhaseView& view) {
   return table;
 }
 
+RooflineEntry timed_entry(const std::string& name, const Totals& totals, const Floor& floor,
+                          Seconds measured) {
+  return {name, useful_work(totals), totals.compulsory[Resource::memory], floor.time, {}, measured};
+}
+
 void add_timed_phase(Report& report, const bench::TimedPhase& timed, const PhaseView& view, TokenRate rate) {
   Table fields = summary_fields(view);
   add_field(fields, "measured_s", "", timed.measured);
@@ -194,6 +200,13 @@ void add_timed_phase(Report& report, const bench::TimedPhase& timed, const Phase
   add_field(fields, "unfused_bytes", "", timed.unfused);
   report.sections.insert(report.sections.end(),
                          {fields, resource_table(view, Audience::programs), stage_table(timed, view)});
+  std::vector<RooflineEntry> entries;
+  entries.reserve(timed.stages.size());
+  for (const bench::TimedStage& stage : timed.stages)
+    entries.push_back(timed_entry(stage.name, stage.totals, stage.floor, stage.measured));
+  report.charts.push_back(
+      roofline_chart(view.title, view.machine, peak_for(timed.phase.totals, view.machine), entries));
+  report.charts.back().name += "-" + view.path;
 }
 
 std::string describe_weights(const bench::ModelJob& job, const bench::ModelRun& run) {
@@ -236,10 +249,17 @@ Report experiment_report(const ExperimentResult& result, const BenchSite& site) 
                    inputs, variant_table(result, site.machine), traffic_table(result, site.machine)}};
   std::vector<std::string> unsteady;
   std::vector<std::string> cached;
+  BarChart bars{{"", Seconds{}}, {"floor", "measured beyond it"}};
   for (const Measured& variant : result.variants) {
+    const Seconds floor = std::min(variant.phase.floor.time, variant.time.median);
+    BarChart::Lane& lane =
+        bars.lanes.emplace_back(BarChart::Lane{variant.name, {}, display(variant.time.median)});
+    stack(lane, 0, floor.value, "floor: " + display(variant.phase.floor.time));
+    stack(lane, 1, (variant.time.median - floor).value, "measured: " + display(variant.time.median));
     if (variant.time.spread > unsteady_spread) unsteady.push_back(variant.name);
     if (may_stay_in_caches(variant.phase, variant.memory, site.machine)) cached.push_back(variant.name);
   }
+  report.charts.push_back({"variants", "Each variant beside its floor", bars});
   warn_of(report, unsteady, "the times varied too much to trust. Run it again when the machine is quiet.");
   warn_of(report, cached,
           "the caches can keep the data between runs, while the floor starts cold. Use a larger --size.");

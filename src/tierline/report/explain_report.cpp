@@ -6,6 +6,7 @@
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
 #include "tierline/report/estimate_tables.hpp"
+#include "tierline/report/ledger_charts.hpp"
 
 namespace tierline {
 namespace {
@@ -245,6 +246,10 @@ Report explain_report(const Explanation& explanation, const Breakdown& breakdown
   report.sections.emplace_back(advice_table(explanation));
   report.sections.emplace_back(turning_point_table(explanation));
   report.sections.emplace_back(working_set_table(explanation.working_sets, explanation.deployment.machine));
+  add_ledger_charts(report, view_of(explanation, explanation.focus),
+                    explanation.estimates[explanation.focus].time);
+  report.charts.push_back(capacity_chart(explanation.deployment, explanation.evaluation.capacity));
+  report.charts.push_back(advice_chart(explanation.advice, explanation.focus));
   add_caveats(report, caveats);
   return report;
 }

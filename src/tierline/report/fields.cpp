@@ -9,7 +9,7 @@ namespace {
 
 void add_fields(std::vector<Field>& fields, const Prose& prose) {
   if (prose.path.empty()) return;
-  if (prose.style != Prose::Style::list) {
+  if (prose.style != Prose::Style::list && prose.style != Prose::Style::script) {
     fields.push_back({prose.path, prose.sentences.front()});
     return;
   }

@@ -7,6 +7,7 @@
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
 #include "tierline/report/estimate_tables.hpp"
+#include "tierline/report/ledger_charts.hpp"
 #include "tierline/report/phase_tables.hpp"
 #include "tierline/study/launch_settings.hpp"
 #include "tierline/study/placement_caveats.hpp"
@@ -170,6 +171,7 @@ Report fit_report(const FitQuestion& question) {
                    summary, answer_table(question),
                    deployment_fields("deployment", shown, evaluation.setup.plan)}};
   if (answer.found) report.sections.emplace_back(estimate_table(shown.workload, estimates));
+  report.charts.push_back(capacity_chart(shown, evaluation.capacity));
   add_capacity(report, shown, evaluation.capacity,
                capacity_for(evaluation.setup, shown, shown.workload, View::ideal));
   report.sections.emplace_back(

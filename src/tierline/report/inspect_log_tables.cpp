@@ -48,7 +48,7 @@ void tabulate(InspectTables& tables, const InspectedMemory& seen) {
   tables.sum_up("largest_free_block_bytes", "largest free block", state.largest_free);
   tables.sum_up("peak_allocated_bytes", "most allocated", state.peak_allocated);
   tables.sum_up("peak_reserved_bytes", "most reserved", state.peak_reserved);
-  tables.sum_up("segments", "segments", seen.segments);
+  tables.sum_up("segments", "segments", std::ssize(seen.segments));
   tables.sum_up("allocations", "recorded allocations", state.replay.allocations);
   tables.list("holders", "Who holds it", state.holders, [&](const RowMaker& row, const MemoryHolder& holder) {
     row("place", "allocated at", holder.place);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "tierline/report/inspect_tables.hpp"
+#include "tierline/report/profile_charts.hpp"
 
 namespace tierline {
 namespace {
@@ -117,6 +118,7 @@ Report inspect_report(const Inspection& inspection, std::size_t most_rows) {
   std::visit([&](const auto& subject) { tabulate(tables, subject); }, inspection.subject);
   std::move(tables).add_to(report);
   add_open_questions(report, diagnosis.unknown);
+  add_charts(report, inspection);
   report.sections.emplace_back(Prose{"assumptions", "Assumed", Prose::Style::list, diagnosis.assumptions});
   return report;
 }

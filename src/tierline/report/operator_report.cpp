@@ -4,6 +4,7 @@
 
 #include "tierline/estimate/calibration_file.hpp"
 #include "tierline/report/estimate_tables.hpp"
+#include "tierline/report/ledger_charts.hpp"
 
 namespace tierline {
 namespace {
@@ -55,6 +56,7 @@ Report operator_report(const OperatorQuestion& question) {
   add_estimate_parts(report, "", view.title, expected, Audience::all);
   add_breakdowns(report, view, question.breakdown, Audience::all);
   report.sections.emplace_back(working_set_table(working_sets(program, step), machine));
+  add_ledger_charts(report, view, expected.time);
   add_caveats(report, caveats);
   return report;
 }

@@ -29,9 +29,6 @@ std::string role_in_words(const std::string& role) {
   return role == "scores" ? "attention scores" : role;
 }
 
-/// Matrix work; for an operator that has none, vector work.
-Flops useful_work(const Totals& totals) { return totals.matrix.value > 0 ? totals.matrix : totals.vector; }
-
 Value intensity_at(const Totals& totals, Resource boundary) {
   const Traffic bytes = totals.compulsory[boundary];
   return bytes.value > 0 ? Value(useful_work(totals) / bytes) : Value(Unknown{});

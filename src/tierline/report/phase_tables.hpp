@@ -26,6 +26,11 @@ struct Breakdown {
   Resource boundary = Resource::memory;
 };
 
+/// Matrix work; for an operator that has none, vector work.
+inline Flops useful_work(const Totals& totals) {
+  return totals.matrix.value > 0 ? totals.matrix : totals.vector;
+}
+
 Label label_of(const Machine& machine, Resource resource);
 
 /// "is limited by HBM3: 70% of its traffic is weights".

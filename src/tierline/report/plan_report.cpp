@@ -27,7 +27,7 @@ Prose verdict_of(const MeasurementPlan& plan) {
 void add_run(Report& report, const PlannedRun& run, std::size_t number) {
   const std::string path = "measurements." + run.id;
   report.sections.emplace_back(Prose{path + ".commands", fmt::format("{}. {}", number, run.title),
-                                     Prose::Style::command, run.commands});
+                                     Prose::Style::script, run.commands});
   Table table{.path = path + ".expected"};
   for (const Expectation& each : run.expectations) {
     const RowMaker row(table);
@@ -46,7 +46,7 @@ void add_matrix(Report& report, const std::vector<MatrixCell>& matrix) {
               .note =
                   "A cold run is the first after loading: only its floor is known. With clients, prefill is "
                   "the mean time to a first token; start the server for the most of them."};
-  Prose commands{.title = "Its commands", .style = Prose::Style::command};
+  Prose commands{.title = "Its commands", .style = Prose::Style::script};
   for (const MatrixCell& cell : matrix) {
     const RowMaker row(table);
     const auto estimate = [&](PhaseKind phase, Seconds Estimate::* time, bool holds_cold = false) {

@@ -28,6 +28,22 @@ Plot plot_of(std::span<const Curve> curves, Sweep sweep, std::string title) {
   return plot;
 }
 
+Chart chart_of(const Plot& plot) {
+  CurveChart curves;
+  for (const Plot::Series& series : plot.series) {
+    CurveChart::Series& curve = curves.series.emplace_back(CurveChart::Series{series.name});
+    for (const auto& [x, y] : series.points) {
+      curves.x = {"", x, true};
+      curves.y = {"", y, true};
+      curve.points.push_back({number_of(x).value_or(0), number_of(y).value_or(0), "",
+                              fmt::format("{}, {}: {}", series.name, display(x), display(y))});
+    }
+  }
+  std::string name = lower_case(plot.title.substr(0, plot.title.find(" against")));
+  std::ranges::replace(name, ' ', '-');
+  return {name, plot.title, curves, "Measured."};
+}
+
 std::string describe_rates(const Survey& device, const Machine* datasheet) {
   const auto memory = read_rate(device, Resource::memory);
   const auto usual = {Precision::bf16, Precision::fp16, Precision::fp32};
@@ -157,6 +173,9 @@ Report probe_report(const Probe& probe, const std::optional<SavedDevice>& saved)
     const SurveyView host{.survey = probe.cpu, .prefix = "host.", .lead = "the host's "};
     add_findings(report, host);
     add_evidence(report, host);
+  }
+  for (const auto& section : report.sections) {
+    if (const auto* plot = std::get_if<Plot>(&section)) report.charts.push_back(chart_of(*plot));
   }
   return report;
 }

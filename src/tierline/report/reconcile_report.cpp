@@ -9,6 +9,7 @@
 #include "tierline/machine/achieved.hpp"
 #include "tierline/report/deployment_tables.hpp"
 #include "tierline/report/estimate_tables.hpp"
+#include "tierline/report/profile_charts.hpp"
 #include "tierline/report/row_maker.hpp"
 
 namespace tierline {
@@ -43,6 +44,9 @@ Prose verdict_prose(const Compared& compared) {
                    has_probed_peaks(each.deployment.machine) ? ", at achieved rates" : "")}};
   if (each.verdict == Verdict::below_floor && each.device_time)
     prose.sentences.push_back(fmt::format("The device works for {} of that.", display(*each.device_time)));
+  if (!fits(each.capacity))
+    prose.sentences.push_back("As stated, it could not have run. " +
+                              describe_fit(each.deployment, each.capacity));
   if (has_too_few_bytes(each))
     prose.sentences.push_back(fmt::format("It moved {}, where {} is compulsory.",
                                           display(each.measured_bytes.value_or(Traffic{})),
@@ -93,8 +97,6 @@ Table times_table(const std::vector<Comparison>& all) {
 }
 
 Table gap_table(const Comparison& each, const std::string& path, const std::string& title) {
-  constexpr EnumMap<GapPart, const char*> words{
-      {"slow kernels", "extra traffic", "launch gaps", "collectives", "host work", "unexplained"}};
   Table table{.path = path + ".gap",
               .title = fmt::format("{}: from the floor to the measurement{}", title,
                                    each.is_gap_measured ? "" : ", as estimated"),
@@ -114,7 +116,7 @@ Table gap_table(const Comparison& each, const std::string& path, const std::stri
   };
   add("", "floor", each.estimate.floor, Audience::people);
   for (const GapPart part : every<GapPart>)
-    add(fmt::format("{}_s", name_of(part)), words[part], each.gap[part], Audience::all);
+    add(fmt::format("{}_s", name_of(part)), gap_words[part], each.gap[part], Audience::all);
   return table;
 }
 
@@ -240,6 +242,7 @@ Report reconcile_report(const Reconciliation& reconciliation) {
     }
   }
   add_unmapped(report, compared);
+  add_charts(report, compared);
   report.sections.emplace_back(Prose{"assumptions", "Notes", Prose::Style::list, compared.notes});
   report.sections.emplace_back(
       Prose{"next", "Try next", Prose::Style::verdict, {next_thing_to_try(reconciliation)}});

@@ -5,6 +5,9 @@
 
 namespace tierline {
 
+inline constexpr EnumMap<GapPart, const char*> gap_words{
+    {"slow kernels", "extra traffic", "launch gaps", "collectives", "host work", "unexplained"}};
+
 /// It must have a comparison.
 Report reconcile_report(const Reconciliation& reconciliation);
 

@@ -95,7 +95,7 @@ std::string indented(std::span<const std::string> lines, std::string_view indent
 
 std::string text_of(const Prose& prose, bool colour) {
   std::string text = prose.title.empty() ? "" : bold(wrapped(printable(prose.title), 0), colour) + "\n";
-  if (prose.style == Prose::Style::command) return text + indented(prose.sentences, gap);
+  if (prose.style >= Prose::Style::command) return text + indented(prose.sentences, gap);
   for (const std::string& sentence : prose.sentences) {
     const bool is_first = text.empty();
     const std::string_view lead = prose.style == Prose::Style::list ? "  - " : gap;
@@ -141,7 +141,7 @@ std::string markdown_of(const Table& table) {
 std::string markdown_of(const Prose& prose) {
   std::string text = heading(prose.title);
   // Indented, so that no run of backticks in it can end the block.
-  if (prose.style == Prose::Style::command) return text + indented(prose.sentences, "    ");
+  if (prose.style >= Prose::Style::command) return text + indented(prose.sentences, "    ");
   for (const std::string& sentence : prose.sentences) {
     if (prose.style == Prose::Style::title) {
       text += fmt::format("# {}\n", escaped(sentence));

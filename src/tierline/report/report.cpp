@@ -61,9 +61,28 @@ std::string display(const Value& value) {
       value);
 }
 
-bool is_number(const Value& value) {
+std::optional<double> number_of(const Value& value) {
   return std::visit(
-      []<class T>(const T& held) { return std::is_same_v<T, Count> || requires { held.value; }; }, value);
+      []<class T>(const T& held) -> std::optional<double> {
+        if constexpr (std::is_same_v<T, Count>) return static_cast<double>(held);
+        if constexpr (requires { held.value; }) return static_cast<double>(held.value);
+        return std::nullopt;
+      },
+      value);
+}
+
+Value with_number(Value unit, double number) {
+  const Count whole = std::llround(std::clamp(number, -0x1p62, 0x1p62));
+  std::visit(
+      [&]<class T>(T& held) {
+        if constexpr (std::is_same_v<T, Count> || std::is_same_v<T, Bytes>) {
+          held = T{whole};
+        } else if constexpr (requires { held.value; }) {
+          held.value = number;
+        }
+      },
+      unit);
+  return unit;
 }
 
 }  // namespace tierline

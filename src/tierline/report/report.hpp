@@ -7,48 +7,11 @@
 #include <variant>
 #include <vector>
 
-#include "tierline/core/display.hpp"
-#include "tierline/core/names.hpp"
+#include "tierline/report/chart.hpp"
 
 namespace tierline {
 
-/// A cell that does not apply: empty in text, absent from JSON.
-struct Blank {};
-/// A cell whose value is not known: "-" in text, null in JSON. It is never zero.
-struct Unknown {};
-
-/// One thing with two names: a stable one for programs, and one for people.
-struct Label {
-  std::string id;
-  std::string text;
-};
-
-/// A share drawn as a bar, for people only.
-struct Bar {
-  double share = 0;
-};
-
-/// A cell keeps its type until it is rendered, so every format shows the same numbers.
-using Value =
-    std::variant<Blank, Unknown, bool, Count, std::string, Label, Bar, Bytes, Traffic, Flops, Seconds,
-                 ByteRate, FlopRate, TokenRate, RequestRate, Intensity, Share, Factor, Amount>;
-
-template <class T>
-Value or_unknown(const std::optional<T>& value) {
-  return value ? Value(*value) : Value(Unknown{});
-}
-
-template <class Enum>
-Value name_value(Enum value) {
-  return std::string(name_of(value));
-}
-
-template <class... Kinds>
-Value as_value(const std::variant<Kinds...>& held) {
-  return std::visit([](const auto& value) { return Value(value); }, held);
-}
-
-/// People read text and Markdown; programs read JSON and CSV.
+/// People read text, Markdown and HTML; programs read JSON and CSV.
 enum class Audience : std::uint8_t { all, people, programs };
 
 struct Column {
@@ -90,7 +53,8 @@ struct Prose {
     title,
     verdict,  ///< the first sentence is the answer, and the only one that programs get
     list,
-    command,  ///< lines to paste, which are never wrapped
+    command,  ///< one line to paste, which is never wrapped
+    script,   ///< several, which programs get as a list
   };
 
   std::string path;  ///< empty if programs do not get it
@@ -99,7 +63,7 @@ struct Prose {
   std::vector<std::string> sentences;
 };
 
-/// Curves on two logarithmic axes, for people only: programs get their points from a table.
+/// Curves on two logarithmic axes, for text and Markdown: programs get their points from a table.
 struct Plot {
   struct Point {
     Value x;
@@ -129,6 +93,7 @@ struct Report {
   std::vector<std::variant<Prose, Table, Plot>> sections;
   std::vector<std::string> warnings;
   std::optional<Listing> listing;
+  std::vector<Chart> charts;  ///< which a page shows under the verdict
 };
 
 /// The part of `table` that `audience` sees; nothing if it sees none.
@@ -136,10 +101,5 @@ std::optional<Table> view_for(const Table& table, Audience audience);
 
 /// The dotted path of a cell, in a table that is not a list.
 std::string path_of(const Table& table, const Row& row, const Column& column);
-
-/// As people see it. Text from the user's files is made printable.
-std::string display(const Value& value);
-
-bool is_number(const Value& value);
 
 }  // namespace tierline

@@ -7,6 +7,7 @@
 #include "tierline/report/phase_tables.hpp"
 #include "tierline/report/serving_tables.hpp"
 #include "tierline/report/serving_verdict.hpp"
+#include "tierline/report/study_charts.hpp"
 #include "tierline/serve/serving_caveats.hpp"
 
 namespace tierline {
@@ -125,6 +126,7 @@ Report simulate_report(const ServingQuestion& question, const Serving& serving, 
                                                  throughput_table(serving, question.slo)});
   for (const PoolView& pool : pools) add_pool(report, pool, pools.size() == 1);
   if (per_step) add_estimate_parts(report, "tpot_s", "A token", *per_step, Audience::all);
+  add_charts(report, serving);
   add_caveats(report, caveats);
   return report;
 }

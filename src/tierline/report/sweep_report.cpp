@@ -8,6 +8,7 @@
 #include "tierline/report/estimate_tables.hpp"
 #include "tierline/report/phase_tables.hpp"
 #include "tierline/report/serving_tables.hpp"
+#include "tierline/report/study_charts.hpp"
 #include "tierline/report/sweep_tables.hpp"
 #include "tierline/study/estimation.hpp"
 
@@ -245,6 +246,7 @@ Report sweep_report(const std::shared_ptr<const SweepResult>& result) {
                                                  change_table(*result, Audience::programs)});
   add_caveats(report, caveats);
   add_best_lines(report, *result);
+  add_charts(report, *result);
   return report;
 }
 

@@ -48,14 +48,6 @@ std::vector<std::size_t> points_where(const SweepResult& result, const Predicate
   return found;
 }
 
-/// Evenly, with both ends.
-std::vector<std::size_t> thinned(const std::vector<std::size_t>& all, std::size_t most) {
-  if (all.size() <= most) return all;
-  std::vector<std::size_t> kept(most);
-  for (std::size_t i = 0; i < most; ++i) kept[i] = all[i * (all.size() - 1) / (most - 1)];
-  return kept;
-}
-
 Table estimates_table(const SweepResult& result, std::string title, std::span<const std::size_t> shown) {
   const bool has_prices = result.grid.price_at(0).has_value();
   Table table{.title = std::move(title), .columns = flag_columns(result.grid), .audience = Audience::people};
@@ -100,6 +92,13 @@ Table reason_table(const SweepResult& result) {
 }
 
 }  // namespace
+
+std::vector<std::size_t> thinned(const std::vector<std::size_t>& all, std::size_t most) {
+  if (all.size() <= most) return all;
+  std::vector<std::size_t> kept(most);
+  for (std::size_t i = 0; i < most; ++i) kept[i] = all[i * (all.size() - 1) / (most - 1)];
+  return kept;
+}
 
 std::string key_of(const SweptFlag& flag) {
   std::string key = lower_case(flag.name.substr(flag.name.find_first_not_of('-')));

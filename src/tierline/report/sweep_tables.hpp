@@ -4,6 +4,9 @@
 
 namespace tierline {
 
+/// Evenly, with both ends.
+std::vector<std::size_t> thinned(const std::vector<std::size_t>& all, std::size_t most);
+
 /// "max_sequences" for --max-sequences.
 std::string key_of(const SweptFlag& flag);
 

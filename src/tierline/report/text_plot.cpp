@@ -16,17 +16,7 @@ constexpr int plot_rows = 13;
 constexpr int label_width = 11;
 constexpr std::string_view marks = "*o+x#@%=";
 
-template <class T>
-concept HasUnit = requires(T quantity) { quantity.value; };
-
-double logarithm_of(const Value& value) {
-  return std::visit(
-      []<class T>(const T& held) {
-        if constexpr (HasUnit<T>) return std::log2(static_cast<double>(held.value));
-        return 0.0;
-      },
-      value);
-}
+double logarithm_of(const Value& value) { return std::log2(number_of(value).value_or(1)); }
 
 /// One axis, in doublings.
 struct Scale {
@@ -48,13 +38,7 @@ struct Scale {
   }
 
   [[nodiscard]] std::string label(double logarithm) const {
-    Value value = unit;
-    std::visit(
-        [&]<class T>(T& held) {
-          if constexpr (HasUnit<T>) held.value = static_cast<decltype(held.value)>(std::exp2(logarithm));
-        },
-        value);
-    return display(value);
+    return display(with_number(unit, std::exp2(logarithm)));
   }
 };
 

@@ -8,6 +8,8 @@
 #include "tierline/estimate/calibration_file.hpp"
 #include "tierline/machine/topology.hpp"
 #include "tierline/report/estimate_tables.hpp"
+#include "tierline/report/ledger_charts.hpp"
+#include "tierline/report/study_charts.hpp"
 #include "tierline/report/training_memory_tables.hpp"
 #include "tierline/report/training_time_tables.hpp"
 #include "tierline/train/layout_rules.hpp"
@@ -146,6 +148,7 @@ void add_ledger(Report& report, const Training& training, const Assessment& asse
                                                  resource_table(view, audience)});
   add_breakdowns(report, view, questions.breakdown, audience);
   add_estimate_parts(report, view.path, view.title, estimate, audience);
+  if (audience == Audience::all) add_ledger_charts(report, view, estimate.time);
 }
 
 }  // namespace
@@ -172,6 +175,7 @@ Report train_report(const Training& training, const Assessment& assessment,
   add_ledger(report, training, assessment, std::nullopt, questions);
   for (const TrainingPhase phase : every<TrainingPhase>)
     add_ledger(report, training, assessment, phase, questions);
+  add_charts(report, assessment);
   add_caveats(report, caveats);
   return report;
 }

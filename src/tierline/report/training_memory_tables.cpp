@@ -12,10 +12,6 @@ constexpr EnumMap<Holding, const char*> holding_words{
      "a layer's temporaries", "logits and loss", "gathered weights", "gradients not yet reduced",
      "workspaces", "the allocator's slack", "runtime and collectives"}};
 
-constexpr EnumMap<Moment::Point, const char*> point_words{
-    {"start", "forward, first layer", "forward, last layer", "forward, loss", "backward, loss",
-     "backward, last layer", "backward, first layer", "backward, embedding", "update"}};
-
 Bytes state_in(const HeldBytes& held) { return sum_of(held, Holding::weights, Holding::optimizer_state); }
 
 std::string device_words(const Assessment& assessment) {

@@ -7,6 +7,10 @@
 
 namespace tierline {
 
+inline constexpr EnumMap<Moment::Point, const char*> point_words{
+    {"start", "forward, first layer", "forward, last layer", "forward, loss", "backward, loss",
+     "backward, last layer", "backward, first layer", "backward, embedding", "update"}};
+
 /// "Fits: each device needs 61.2 GiB and has 79.1 GiB."
 std::string describe_fit(const Assessment& assessment);
 

@@ -92,7 +92,9 @@ Assessment assess(const Training& training, const TrainingLayout& layout) {
   StepPlanner planner(training);
   Estimator estimator = estimator_for(training);
   const StepPlan plan = planner.plan(layout);
-  Assessment result{.memory = memory_of(plan), .peak_precision = rated_precision(training)};
+  Assessment result{.micro_batches = plan.micro_batches,
+                    .memory = memory_of(plan),
+                    .peak_precision = rated_precision(training)};
   result.trial = trial_of(plan, result.memory, floor_of(plan), estimator);
   result.peak = peak(training.machine, result.peak_precision).value_or(FlopRate{}) *
                 static_cast<double>(device_count(layout));

@@ -26,6 +26,7 @@ struct Assessment {
   Count parameters = 0;
   Count trainable = 0;
 
+  Count micro_batches = 1;
   Count busiest = 0;  ///< the stage
   TrainingLedger step;
   EnumMap<TrainingPhase, TrainingLedger> phases;

@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "tierline/report/study_charts.hpp"
+#include "tierline/report/sweep_tables.hpp"
+
+namespace tierline {
+namespace {
+
+constexpr std::size_t most_curves = 7;
+
+std::string detail_of(const SweepResult& result, std::size_t place) {
+  const SweepPoint& point = result.points[place];
+  return fmt::format("{}\n{} tokens/s a user, {} a device", flags_at(result.grid, place),
+                     display(point.per_user), display(point.per_device));
+}
+
+/// Only points of one input and output can be compared, so it takes the first.
+Chart front_chart(const SweepResult& result) {
+  using enum CurveChart::Series::Style;
+  constexpr std::size_t most_points = 400;
+  std::array<std::vector<std::size_t>, 2> places;
+  for (std::size_t place = 0; place < result.points.size(); ++place) {
+    if (is_feasible(result.points[place]) && lengths_of(result.grid, place) == 0)
+      places[result.points[place].is_on_front ? 0 : 1].push_back(place);
+  }
+  std::ranges::stable_sort(places[0], {}, [&](std::size_t place) { return result.points[place].per_user; });
+  CurveChart curves{{"tokens/s a user", TokenRate{}, true},
+                    {"tokens/s a device", TokenRate{}, true},
+                    {{"the front", line}, {"other points", faint_dots}}};
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    for (const std::size_t place : thinned(places[i], most_points)) {
+      const bool is_end = i == 0 && (place == places[0].front() || place == places[0].back());
+      curves.series[i].points.push_back(
+          {result.points[place].per_user.value, result.points[place].per_device.value,
+           is_end ? flags_at(result.grid, place) : "", detail_of(result, place)});
+    }
+  }
+  return {"front", "The Pareto front", curves,
+          lengths_count(result.grid) > 1 ? "Estimates, for the first input and output."
+                                         : "Estimates for fixed batches. Hover over a point for its flags."};
+}
+
+/// Along the last flag that counts, with a curve for each of the first combinations of the others.
+Chart curve_chart(const SweepResult& result, TokenRate SweepPoint::* rate, const char* name,
+                  const char* whose) {
+  const Grid& grid = result.grid;
+  std::size_t along = grid.flags.size();
+  for (std::size_t i = 0; i < grid.flags.size(); ++i) along = grid.flags[i].counts.size() > 1 ? i : along;
+  if (along == grid.flags.size()) return {};
+  const SweptFlag& flag = grid.flags[along];
+  CurveChart curves{{key_of(flag), Count{}, flag.counts.front() > 0}, {"", TokenRate{}}};
+  std::size_t first = 0;
+  for (; first < result.points.size() && curves.series.size() < most_curves; ++first) {
+    if (place_of(grid, along, first) > 0) continue;
+    std::vector<std::size_t> places;
+    for (std::size_t i = 0; i < flag.size(); ++i) {
+      if (const std::size_t place = first + (i * stride_of(grid, along)); is_feasible(result.points[place]))
+        places.push_back(place);
+    }
+    if (places.empty()) continue;
+    CurveChart::Series& series = curves.series.emplace_back();
+    for (std::size_t i = 0; i < grid.flags.size(); ++i) {
+      const SweptFlag& other = grid.flags[i];
+      if (i != along)
+        series.name +=
+            fmt::format("{}{}{}", series.name.empty() ? "" : ", ",
+                        other.is_ordered() ? key_of(other) + " " : "", other.text(place_of(grid, i, first)));
+    }
+    for (const std::size_t place : thinned(places, 100))
+      series.points.push_back({static_cast<double>(flag.counts[place_of(grid, along, place)]),
+                               (result.points[place].*rate).value, "", detail_of(result, place)});
+  }
+  const bool has_more =
+      curves.series.size() == most_curves && result.points.size() > most_curves * flag.size();
+  return {
+      name, fmt::format("Tokens/s {}, by {}", whose, key_of(flag)), curves,
+      fmt::format("Estimates, where it fits.{}", has_more ? " These are the first combinations only." : "")};
+}
+
+}  // namespace
+
+void add_charts(Report& report, const SweepResult& result) {
+  report.charts = {front_chart(result),
+                   curve_chart(result, &SweepPoint::per_device, "per-device", "a device"),
+                   curve_chart(result, &SweepPoint::per_user, "per-user", "a user")};
+}
+
+}  // namespace tierline

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer CXX)
+find_package(tierline 0.1 REQUIRED)
+add_executable(consumer consumer.cpp)
+target_link_libraries(consumer PRIVATE tierline::tierline)
+add_executable(kernels ../../../examples/kernels.cpp)
+target_link_libraries(kernels PRIVATE tierline::tierline)
