@@ -226,7 +226,7 @@ TEST_F(Probes, BadInputIsRefusedBeforeAnythingIsMeasured) {
            {"--save no/such/folder.toml", "cannot write it"},
            {"--save .", "Is a directory"},
            {"--out no/such/folder.json", "cannot write it"},
-           {"--save a.toml --out ./a.toml", "give each a file of its own"}}) {
+           {"--save a.toml --out ./a.toml", "which this command also writes"}}) {
     const Reply reply = ask("probe " + flags);
     EXPECT_EQ(reply.code, 2) << flags;
     EXPECT_THAT(reply.err, HasSubstr(message)) << flags;

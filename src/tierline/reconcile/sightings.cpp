@@ -59,8 +59,7 @@ std::optional<AttentionSizes> attention_sizes(std::string_view name, std::span<c
 }
 
 /// Gives false for a product that is none of the model's, such as the outer one of positions and frequencies.
-bool add_sizes(Sighting& sighting, const DeviceTrace& trace, const HostOp& op, const Attention& attention) {
-  const Count heads = attention.heads;
+bool add_sizes(Sighting& sighting, const DeviceTrace& trace, const HostOp& op, Count heads) {
   const std::string& name = trace.names[op.name];
   const auto kind = kind_of_operator(name);
   if (op.inputs == no_index) return true;
@@ -68,18 +67,27 @@ bool add_sizes(Sighting& sighting, const DeviceTrace& trace, const HostOp& op, c
   if (kind == KernelKind::attention) sighting.attention = attention_sizes(name, inputs, heads);
   const auto sizes = kind == KernelKind::product ? product_sizes(inputs) : std::nullopt;
   if (!sizes) return true;
-  const LatentForm widths =
-      attention.latent.value_or(LatentForm{.key_dim = attention.head_dim, .value_dim = attention.head_dim});
-  const bool makes_scores = sizes->inputs == widths.key_dim;
-  if (mentions(name, "bmm") && sizes->matrices % heads == 0 &&
-      (makes_scores || sizes->outputs == widths.value_dim)) {
-    sighting.kind = LandmarkKind::attention;
-    sighting.attention = {sizes->matrices / heads, sizes->rows,
-                          makes_scores ? sizes->outputs : sizes->inputs};
-    return true;
-  }
   sighting.product = sizes;
+
   return sizes->inputs > 1;
+}
+
+/// With shapes, naive attention is a product for each head that makes scores, and one that takes them.
+void pair_sized_attention(std::vector<Sighting>& all, const Attention& attention) {
+  const Count key_and_value =
+      attention.latent ? attention.latent->key_dim + attention.latent->value_dim : 2 * attention.head_dim;
+  for (std::size_t i = 1; i < all.size(); ++i) {
+    const std::optional<ProductSizes> scores = all[i - 1].product;
+    const std::optional<ProductSizes> values = all[i].product;
+    if (!scores || !values || scores->matrices % attention.heads != 0 || scores->matrices != values->matrices ||
+        scores->outputs != values->inputs || scores->inputs + values->outputs != key_and_value)
+      continue;
+    for (Sighting* each : {&all[i - 1], &all[i]}) {
+      each->kind = LandmarkKind::attention;
+      each->attention = {scores->matrices / attention.heads, scores->rows, scores->outputs};
+      each->product.reset();
+    }
+  }
 }
 
 /// Without shapes, naive attention is two products around a softmax.
@@ -120,12 +128,13 @@ Sightings sightings_in(const DeviceTrace& trace, const Attention& attention) {
       continue;
     }
     Sighting sighting{static_cast<LandmarkKind>(role), place, place + 1};
-    if (op == nullptr || add_sizes(sighting, trace, *op, attention)) {
+    if (op == nullptr || add_sizes(sighting, trace, *op, attention.heads)) {
       seen.all.push_back(sighting);
     } else {
       role = KernelRole::streaming;
     }
   }
+  pair_sized_attention(seen.all, attention);
   find_naive_attention(seen.all, trace);
   return seen;
 }

@@ -52,6 +52,12 @@ void add_roofs(CurveChart& curves, const Machine& machine, FlopRate peak, double
   }
 }
 
+/// No less than its bytes take, whichever bytes place it.
+std::optional<Seconds> roofed_floor(const RooflineEntry& entry, const Machine& machine) {
+  if (!entry.floor) return std::nullopt;
+  return std::max(*entry.floor, entry.bytes / memory_bandwidth(machine));
+}
+
 }  // namespace
 
 Chart hierarchy_chart(const PhaseView& view) {
@@ -74,14 +80,12 @@ std::vector<RooflineEntry> roofline_entries(const PhaseView& view) {
   std::vector<RooflineEntry> entries;
   for (const auto& [name, totals] : group_by(Grouping::op, view.phase.ledger, view.program)) {
     const Traffic compulsory = totals.compulsory[Resource::memory];
-    entries.push_back({name, useful_work(totals),
-                       compulsory.value > 0 ? compulsory : totals.scheduled[Resource::memory],
+    const Traffic scheduled = totals.scheduled[Resource::memory];
+    // With next to no bytes of its own, such as a norm, it stands where its scheduled ones put it.
+    entries.push_back({name, useful_work(totals), compulsory * 100 > scheduled ? compulsory : scheduled,
                        floor_of(totals, view.machine, Overlap::full).time});
-    // Without bytes of its own, it stands where its scheduled ones put it.
-    if (compulsory.value == 0)
-      entries.back().floor = std::max(entries.back().floor.value_or(Seconds{}),
-                                      entries.back().bytes / memory_bandwidth(view.machine));
   }
+  for (RooflineEntry& entry : entries) entry.floor = roofed_floor(entry, view.machine);
   std::ranges::stable_sort(entries, std::greater{}, &RooflineEntry::floor);
   return entries;
 }
@@ -98,12 +102,18 @@ Chart roofline_chart(const std::string& title, const Machine& machine, std::opti
   const double ridge = (peak.value_or(FlopRate{}) / memory_bandwidth(machine)).value;
   double least = ridge / 4;
   double most = ridge * 4;
+  const auto time_of = [](const RooflineEntry& entry) {
+    return std::max({entry.floor, entry.estimate, entry.measured}).value_or(Seconds{});
+  };
+  const Seconds longest = entries.empty() ? Seconds{} : time_of(std::ranges::max(entries, {}, time_of));
   for (const RooflineEntry& entry : entries) {
     if (!peak || entry.work.value <= 0 || entry.bytes.value <= 0) continue;
+    // A trifle far to the right would squeeze all the others together.
+    if ((entry.work / entry.bytes).value > 4 * ridge && time_of(entry) < longest * 1e-3) continue;
     const Intensity intensity = entry.work / entry.bytes;
     least = std::min(least, intensity.value / 2);
     most = std::max(most, intensity.value * 2);
-    const std::array times{entry.floor, entry.estimate, entry.measured};
+    const std::array times{roofed_floor(entry, machine), entry.estimate, entry.measured};
     CurveChart::Series tie{.style = CurveStyle::tie};
     for (std::size_t i = times.size(); i-- > 0;) {
       const Seconds time = times[i].value_or(Seconds{});

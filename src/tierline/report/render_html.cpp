@@ -83,9 +83,20 @@ class HtmlWriter {
          open = text.find("`tierline")) {
       const std::size_t close = text.find('`', open + 1);
       if (close == std::string_view::npos) break;
-      html += fmt::format("{}<code>{}</code>", m_glossary.linked(text.substr(0, open)),
-                          markup_text(text.substr(open + 1, close - open - 1)));
+      html += fmt::format("{}<code>{}</code>", with_whole_flags(text.substr(0, open)), markup_text(text.substr(open + 1, close - open - 1)));
       text.remove_prefix(close + 1);
+    }
+    return html + with_whole_flags(text);
+  }
+
+  /// A browser would break the line after a flag's hyphens.
+  std::string with_whole_flags(std::string_view text) {
+    std::string html;
+    for (std::size_t space = text.find(" --"); space != std::string_view::npos; space = text.find(" --")) {
+      const std::size_t end = std::min(text.find(' ', space + 1), text.size());
+      html += fmt::format(R"({} <span class="flag">{}</span>)", m_glossary.linked(text.substr(0, space)),
+                          markup_text(text.substr(space + 1, end - space - 1)));
+      text.remove_prefix(end);
     }
     return html + m_glossary.linked(text);
   }

@@ -39,7 +39,7 @@ double text_width(std::string_view text) {
 }
 
 std::string fitted(std::string_view text, double width) {
-  if (text_width(text) <= width) return std::string(text);
+  if (text.empty() || text_width(text) <= width) return std::string(text);
   std::string_view head = text.substr(0, std::min<std::size_t>(text.size() * 2 / 3, 100));
   std::string_view tail = text.substr(text.size() - std::min<std::size_t>(text.size() / 3, 50));
   const auto is_within_letter = [&](const char* place) {

@@ -30,6 +30,10 @@ struct Spot {
   int others = 0;
 };
 
+bool is_line(const CurveChart::Series& series) {
+  return series.style == SeriesStyle::line || series.style == SeriesStyle::tie;
+}
+
 CurveChart without_unplottable(CurveChart chart) {
   const auto holds = [](const ChartAxis& axis, double value) {
     return std::isfinite(value) && (value > 0 || (value == 0 && !axis.is_logarithmic));
@@ -73,7 +77,13 @@ class CurvePainter {
       if (!series.name.empty()) legend.emplace_back(series.name, styles.back());
     }
     const double bottom = paint_axes(top);
-    for (std::size_t i = 0; i < styles.size(); ++i) paint_series(m_chart.series[i], styles[i]);
+    // Lines go under points, and the first line over the others.
+    for (std::size_t i = styles.size(); i-- > 0;) {
+      if (is_line(m_chart.series[i])) paint_series(m_chart.series[i], styles[i]);
+    }
+    for (std::size_t i = 0; i < styles.size(); ++i) {
+      if (!is_line(m_chart.series[i])) paint_series(m_chart.series[i], styles[i]);
+    }
     for (const Spot& spot : m_labelled) place_label(spot);
     return legend.size() > 1 ? m_canvas.legend(legend, bottom) : bottom;
   }
@@ -97,7 +107,7 @@ class CurvePainter {
 
   void paint_series(const CurveChart::Series& series, const std::string& style) {
     constexpr int most_details = 8;
-    const bool is_line = series.style == SeriesStyle::line || series.style == SeriesStyle::tie;
+    const bool is_line = svg::is_line(series);
     std::vector<std::pair<double, double>> path;
     std::vector<Spot> spots;
     for (const CurveChart::Point& point : series.points) {
@@ -114,8 +124,8 @@ class CurvePainter {
       m_canvas.line(path, style);
       keep_clear(path);
     }
-    for (const Spot& spot : spots) {
-      const bool shows_dot = !is_line || (series.style == SeriesStyle::line && !spot.detail.empty() &&
+    auto next_label = m_labelled.begin();  // those of the series on top go first
+    for (const Spot& spot : spots) { const bool shows_dot = !is_line || (series.style == SeriesStyle::line && !spot.detail.empty() &&
                                           series.points.size() <= 16);
       if (shows_dot)
         m_canvas.circle(spot.x, spot.y, is_line || series.style == SeriesStyle::faint_dots ? 3 : 4.5,
@@ -123,7 +133,7 @@ class CurvePainter {
       if (!shows_dot && !spot.detail.empty()) m_canvas.circle(spot.x, spot.y, 6, "unseen", spot.detail);
       if (!is_line && series.style != SeriesStyle::faint_dots)
         m_taken.push_back({spot.x - 5, spot.y - 5, spot.x + 5, spot.y + 5});
-      if (!spot.label.empty()) m_labelled.push_back(spot);
+      if (!spot.label.empty()) next_label = m_labelled.insert(next_label, spot) + 1;
     }
   }
 
@@ -139,25 +149,41 @@ class CurvePainter {
     }
   }
 
-  /// At the first side of its point that is free, or else not at all.
+  /// At the first side of its point that is free; or further off, with a line to it; or else not at all.
   void place_label(const Spot& spot) {
+    constexpr std::array<std::pair<double, double>, 8> sides{
+        {{1, 0}, {0.7, 0.7}, {-1, 0}, {-0.7, -0.7}, {0, -1}, {0, 1}, {0.7, -0.7}, {-0.7, 0.7}}};
     const std::string label =
         fitted(spot.label, 150) + (spot.others > 0 ? fmt::format(" +{}", spot.others) : "");
     const double width = text_width(label);
-    for (const auto& [dx, dy] :
-         {std::pair(8.0, 0.0), std::pair(7.0, 12.0), std::pair(-8 - width, 0.0), std::pair(-7 - width, -12.0),
-          std::pair(-width / 2, -15.0), std::pair(-width / 2, 15.0), std::pair(7.0, -12.0),
-          std::pair(-7 - width, 12.0)}) {
-      const Area area{spot.x + dx, spot.y + dy - 7.5, spot.x + dx + width, spot.y + dy + 7.5};
-      const bool is_inside = area.left > m_plot.left && area.right < m_plot.right &&
-                             area.top > m_plot.top - 6 && area.bottom < m_plot.bottom;
-      if (!is_inside || std::ranges::any_of(m_taken, [&](const Area& other) { return overlap(area, other); }))
-        continue;
-      m_canvas.text(dx < -width ? area.right : area.left, spot.y + dy, label, "halo",
-                    dx < -width ? Canvas::Anchor::end : Canvas::Anchor::start, spot.detail);
-      m_taken.push_back(area);
-      return;
+    for (const double distance : {8.0, 18.0, 30.0, 46.0}) {
+      for (const auto& [across, down] : sides) {
+        const double x = spot.x + (across * distance);
+        const double y = spot.y + (down * distance);
+        const double left = x - (across == 0 ? width / 2 : across < 0 ? width : 0);
+        const double middle = y + (down * 7);
+        const Area area{left, middle - 7.5, left + width, middle + 7.5};
+        const bool crosses_label = std::ranges::any_of(m_labels, [&](const Area& other) {
+          return overlap(other, {std::min(x, spot.x), std::min(y, spot.y), std::max(x, spot.x), std::max(y, spot.y)});
+        });
+        if (!is_free(area) || crosses_label) continue;
+        if (distance > 8) {
+          const std::array leader{std::pair(spot.x + (across * 6), spot.y + (down * 6)), std::pair(x, y)};
+          m_canvas.line(leader, "tie");
+          keep_clear(leader);
+        }
+        m_canvas.text(across < 0 ? area.right : area.left, middle, label, "halo",
+                      across < 0 ? Canvas::Anchor::end : Canvas::Anchor::start, spot.detail);
+        m_taken.push_back(m_labels.emplace_back(area));
+ return;
+      }
     }
+  }
+
+  [[nodiscard]] bool is_free(const Area& area) const {
+    return area.left > m_plot.left && area.right < m_plot.right && area.top > m_plot.top - 6 &&
+           area.bottom < m_plot.bottom &&
+           std::ranges::none_of(m_taken, [&](const Area& other) { return overlap(area, other); });
   }
 
   Canvas& m_canvas;
@@ -166,6 +192,7 @@ class CurvePainter {
   Scale m_y;
   Area m_plot;
   std::vector<Area> m_taken;
+ std::vector<Area> m_labels;
   std::vector<Spot> m_labelled;
 };
 

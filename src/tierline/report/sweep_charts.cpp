@@ -16,6 +16,18 @@ std::string detail_of(const SweepResult& result, std::size_t place) {
                      display(point.per_user), display(point.per_device));
 }
 
+/// "h200, fp8, batch 8"
+std::string label_at(const Grid& grid, std::size_t place, const SweptFlag* left_out = nullptr) {
+  std::string label;
+  for (std::size_t i = 0; i < grid.flags.size(); ++i) {
+    const SweptFlag& flag = grid.flags[i];
+    if (&flag != left_out)
+      label += fmt::format("{}{}{}", label.empty() ? "" : ", ", flag.is_ordered() ? key_of(flag) + " " : "",
+                           flag.text(place_of(grid, i, place)));
+  }
+  return label;
+}
+
 /// Only points of one input and output can be compared, so it takes the first.
 Chart front_chart(const SweepResult& result) {
   using enum CurveChart::Series::Style;
@@ -34,7 +46,7 @@ Chart front_chart(const SweepResult& result) {
       const bool is_end = i == 0 && (place == places[0].front() || place == places[0].back());
       curves.series[i].points.push_back(
           {result.points[place].per_user.value, result.points[place].per_device.value,
-           is_end ? flags_at(result.grid, place) : "", detail_of(result, place)});
+           is_end ? label_at(result.grid, place) : "", detail_of(result, place)});
     }
   }
   return {"front", "The Pareto front", curves,
@@ -60,14 +72,7 @@ Chart curve_chart(const SweepResult& result, TokenRate SweepPoint::* rate, const
         places.push_back(place);
     }
     if (places.empty()) continue;
-    CurveChart::Series& series = curves.series.emplace_back();
-    for (std::size_t i = 0; i < grid.flags.size(); ++i) {
-      const SweptFlag& other = grid.flags[i];
-      if (i != along)
-        series.name +=
-            fmt::format("{}{}{}", series.name.empty() ? "" : ", ",
-                        other.is_ordered() ? key_of(other) + " " : "", other.text(place_of(grid, i, first)));
-    }
+    CurveChart::Series& series = curves.series.emplace_back(CurveChart::Series{label_at(grid, first, &flag)});
     for (const std::size_t place : thinned(places, 100))
       series.points.push_back({static_cast<double>(flag.counts[place_of(grid, along, place)]),
                                (result.points[place].*rate).value, "", detail_of(result, place)});
