@@ -7,7 +7,7 @@ option(TIERLINE_DOWNLOADS "Download from the Hub, if libcurl's headers are prese
 option(TIERLINE_CUDA "Build the CUDA code, if nvcc is present" ON)
 option(TIERLINE_MPI "Build the probe of several hosts, if MPI is present" ON)
 option(TIERLINE_SYSTEM_LIBRARIES "Take the system's libraries where they are present" ON)
-option(TIERLINE_PYTHON "Build the Python module, which needs nanobind" ${SKBUILD})
+option(TIERLINE_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(TIERLINE_WERROR "Treat compiler warnings as errors" OFF)
 option(TIERLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 

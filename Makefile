@@ -5,7 +5,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 --output 512
 
-.PHONY: all run test bench refit sanitize lint format configure clean
+.PHONY: all run test test-installed pictures bench refit sanitize lint format configure clean
 .NOTPARALLEL:
 
 all: configure
@@ -19,6 +19,15 @@ test:
 	$(MAKE) configure
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_FLAGS)
+
+# Given the build's own flags, pip finds its objects in ccache.
+test-installed: all
+	@scripts/install-packages installed
+	CMAKE_ARGS="$(CMAKE_FLAGS)" scripts/test-installed $(BUILD)
+
+pictures: all
+	$(BUILD)/tierline $(ARGS) --plots $(BUILD)/plots > /dev/null
+	cp $(BUILD)/plots/hierarchy.svg $(BUILD)/plots/roofline.svg docs/pictures
 
 bench: configure
 	@scripts/install-packages bench

@@ -78,6 +78,30 @@ TEST(Reconcile, NameAndOrderGiveTheMapThatShapesDoWhereverTheTraceStarts) {
   }
 }
 
+TEST(Reconcile, AttentionIsKnownByItsShapesInEveryLayout) {
+  const std::string flash = ModelTrace().step(2, 1, 99).text();
+  const auto everywhere = [](std::string text, const std::string& from, const std::string& to) {
+    EXPECT_THAT(text, HasSubstr(from));
+    while (mentions(text, from)) text = replaced(text, from, to);
+    return text;
+  };
+  // The four heads that share their keys are laid out as tokens.
+  for (const std::string& trace : {flash, everywhere(flash, "[2,1,8,128]", "[2,4,2,128]"),
+                                   ModelTrace({.is_naive = true}).step(2, 1, 99).text()}) {
+    const Json answer = reconciled(trace);
+    EXPECT_EQ(answer["comparisons"][0]["workload"], "batch 2, 99 in, 2 out");
+    EXPECT_EQ(answer["mapped_share"], 1);
+  }
+}
+
+TEST(Reconcile, AFormatThatTheSizeContradictsIsCorrected) {
+  const Json answer = reconciled(
+      "|model|size|params|backend|test|t/s|\n|-|-|-|-|-|-|\n|gpt-oss 20B F16|12.83 GiB|20.91 "
+      "B|CUDA|tg128|190|\n",
+      "gpt-oss-20b --device rtx-4090");
+  EXPECT_THAT(answer["warnings"].dump(), HasSubstr("taken for mxfp4_moe"));
+}
+
 TEST(Reconcile, AForeignKernelIsReportedAndUnexplained) {
   const Json answer = reconciled(ModelTrace({.extra = "spin"}).step(1, 64, 0).text());
   EXPECT_EQ(answer["unmapped"][0]["kernel"], "spin");
@@ -137,6 +161,9 @@ TEST(Reconcile, AnotherModelOrDeviceIsRefusedWithBothNamed) {
   };
   EXPECT_THAT(error(trace, "model.json --device rtx-4090"),
               AllOf(HasSubstr("RTX 3070"), HasSubstr("RTX 4090")));
+  EXPECT_THAT(error(replaced(trace, "RTX 3070", "RTX 4090 Laptop GPU"), "model.json --device rtx-4090"),
+              HasSubstr("Laptop"));
+  EXPECT_THAT(error(trace, "model.json --device rtx-4090 --out model.json"), HasSubstr("would replace"));
   EXPECT_THAT(error(ModelTrace().step(1, 64, 0).text(), "qwen3-8b --device h200"),
               AllOf(HasSubstr("256 x 1024"), HasSubstr("qwen3-8b")));
   EXPECT_THAT(error(ModelTrace().step(1, 64, 0, 6).text(), "model.json --device h200"),

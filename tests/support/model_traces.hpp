@@ -14,6 +14,7 @@ struct TraceStyle {
   bool has_shapes = true;
   bool joins = false;  ///< queries, keys and values; gate and up
   bool has_ends = true;
+  bool is_naive = false;
   std::string extra;  ///< a kernel after each attention
 };
 
@@ -30,8 +31,7 @@ class ModelTrace {
       for (const int outputs : m_style.joins ? std::vector{1536} : std::vector{1024, 256, 256})
         product(rows, outputs, 1024);
       add("rotary_embedding_kernel", "");
-      add("flash_fwd_kernel", "aten::_flash_attention_forward",
-          fmt::format("[{0},{1},8,128],[{0},{2},2,128],[{0},{2},2,128]", batch, tokens, tokens + cached));
+      attention(batch, tokens, tokens + cached);
       if (!m_style.extra.empty()) add(m_style.extra, "");
       product(rows, 1024, 1024);
       add("rms_norm_kernel", "");
@@ -58,6 +58,17 @@ class ModelTrace {
   [[nodiscard]] const std::vector<std::string>& kernels() const { return m_kernels; }
 
  private:
+  void attention(int batch, int queries, int keys) {
+    if (m_style.is_naive) {
+      add("some_gemm", "aten::bmm", fmt::format("[{0},{1},128],[{0},128,{2}]", batch * 8, queries, keys));
+      add("softmax_warp_forward", "");
+      add("some_gemm", "aten::bmm", fmt::format("[{0},{1},{2}],[{0},{2},128]", batch * 8, queries, keys));
+    } else {
+      add("flash_fwd_kernel", "aten::_flash_attention_forward",
+          fmt::format("[{0},{1},8,128],[{0},{2},2,128],[{0},{2},2,128]", batch, queries, keys));
+    }
+  }
+
   void product(int rows, int outputs, int inputs) {
     add("some_gemm", "aten::mm", fmt::format("[{0},{1}],[{1},{2}]", rows, inputs, outputs));
   }

@@ -111,12 +111,12 @@ void correct_weights(FlagValues& flags, const LlamaBenchRun& run, const Claim& c
   std::vector<std::string> formats{flags["--weights"], "bf16",   "q8_0",   "q6_k",
                                    "q5_k_m",           "q4_k_m", "q3_k_m", "q2_k"};
   if (routed_experts(claim.deployment({}).model) > 0) {
- formats.emplace_back("mxfp4_moe");
-  // Experts that were trained in MXFP4 stay so in every mix.
-  if (whole_weights(claim.deployment({{"--engine", "llama.cpp"}})) ==
-      whole_weights(claim.deployment({{"--engine", "llama.cpp"}, {"--weights", formats.back()}})))
-    formats = {"mxfp4_moe"};
-}
+    formats.emplace_back("mxfp4_moe");
+    // Experts that were trained in MXFP4 stay so in every mix.
+    if (whole_weights(claim.deployment({{"--engine", "llama.cpp"}})) ==
+        whole_weights(claim.deployment({{"--engine", "llama.cpp"}, {"--weights", formats.back()}})))
+      formats = {"mxfp4_moe"};
+  }
   if (claim.typed.contains("--weights")) formats = {claim.typed.at("--weights")};
   flags["--weights"] = lower_case(std::ranges::min(formats, {}, misfit));
   add_once(warnings,

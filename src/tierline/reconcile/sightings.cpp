@@ -79,8 +79,9 @@ void pair_sized_attention(std::vector<Sighting>& all, const Attention& attention
   for (std::size_t i = 1; i < all.size(); ++i) {
     const std::optional<ProductSizes> scores = all[i - 1].product;
     const std::optional<ProductSizes> values = all[i].product;
-    if (!scores || !values || scores->matrices % attention.heads != 0 || scores->matrices != values->matrices ||
-        scores->outputs != values->inputs || scores->inputs + values->outputs != key_and_value)
+    if (!scores || !values || scores->matrices % attention.heads != 0 ||
+        scores->matrices != values->matrices || scores->outputs != values->inputs ||
+        scores->inputs + values->outputs != key_and_value)
       continue;
     for (Sighting* each : {&all[i - 1], &all[i]}) {
       each->kind = LandmarkKind::attention;

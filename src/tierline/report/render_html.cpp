@@ -83,7 +83,8 @@ class HtmlWriter {
          open = text.find("`tierline")) {
       const std::size_t close = text.find('`', open + 1);
       if (close == std::string_view::npos) break;
-      html += fmt::format("{}<code>{}</code>", with_whole_flags(text.substr(0, open)), markup_text(text.substr(open + 1, close - open - 1)));
+      html += fmt::format("{}<code>{}</code>", with_whole_flags(text.substr(0, open)),
+                          markup_text(text.substr(open + 1, close - open - 1)));
       text.remove_prefix(close + 1);
     }
     return html + with_whole_flags(text);

@@ -125,7 +125,8 @@ class CurvePainter {
       keep_clear(path);
     }
     auto next_label = m_labelled.begin();  // those of the series on top go first
-    for (const Spot& spot : spots) { const bool shows_dot = !is_line || (series.style == SeriesStyle::line && !spot.detail.empty() &&
+    for (const Spot& spot : spots) {
+      const bool shows_dot = !is_line || (series.style == SeriesStyle::line && !spot.detail.empty() &&
                                           series.points.size() <= 16);
       if (shows_dot)
         m_canvas.circle(spot.x, spot.y, is_line || series.style == SeriesStyle::faint_dots ? 3 : 4.5,
@@ -164,7 +165,8 @@ class CurvePainter {
         const double middle = y + (down * 7);
         const Area area{left, middle - 7.5, left + width, middle + 7.5};
         const bool crosses_label = std::ranges::any_of(m_labels, [&](const Area& other) {
-          return overlap(other, {std::min(x, spot.x), std::min(y, spot.y), std::max(x, spot.x), std::max(y, spot.y)});
+          return overlap(
+              other, {std::min(x, spot.x), std::min(y, spot.y), std::max(x, spot.x), std::max(y, spot.y)});
         });
         if (!is_free(area) || crosses_label) continue;
         if (distance > 8) {
@@ -175,7 +177,7 @@ class CurvePainter {
         m_canvas.text(across < 0 ? area.right : area.left, middle, label, "halo",
                       across < 0 ? Canvas::Anchor::end : Canvas::Anchor::start, spot.detail);
         m_taken.push_back(m_labels.emplace_back(area));
- return;
+        return;
       }
     }
   }
@@ -192,7 +194,7 @@ class CurvePainter {
   Scale m_y;
   Area m_plot;
   std::vector<Area> m_taken;
- std::vector<Area> m_labels;
+  std::vector<Area> m_labels;
   std::vector<Spot> m_labelled;
 };
 
