@@ -36,7 +36,7 @@ bool is_line(const CurveChart::Series& series) {
 
 CurveChart without_unplottable(CurveChart chart) {
   const auto holds = [](const ChartAxis& axis, double value) {
-    return std::isfinite(value) && (value > 0 || (value == 0 && !axis.is_logarithmic));
+    return (value > 1e-30 && value < 1e30) || (value == 0 && !axis.is_logarithmic);
   };
   for (CurveChart::Series& series : chart.series)
     std::erase_if(series.points, [&](const CurveChart::Point& point) {

@@ -27,7 +27,7 @@ Scale::Scale(ChartAxis axis, double least, double most)
     m_most *= margin;
   } else {
     m_least = 0;
-    m_most = most > 0 ? most * 1.02 : 1;
+    m_most = most > 1e-30 ? std::min(most, 1e30) * 1.02 : 1;
   }
 }
 
