@@ -5,6 +5,7 @@
 
 #include "tierline/core/text.hpp"
 #include "tierline/model/quantization.hpp"
+#include "tierline/model/quantization_options.hpp"
 
 namespace tierline {
 namespace {

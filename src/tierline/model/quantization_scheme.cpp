@@ -11,6 +11,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/model/module_names.hpp"
 #include "tierline/model/quantization.hpp"
+#include "tierline/model/quantization_options.hpp"
 
 namespace tierline {
 namespace {
