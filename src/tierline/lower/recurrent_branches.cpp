@@ -119,8 +119,7 @@ TensorId add_branch(Lowering& lowering, const Mamba2Mixer& mixer, TensorId input
     return Projection{.kind = WeightKind::state_in, .outputs = outputs, .bias = mixer.bias};
   };
   const Count width = mixer.heads * mixer.head_dim;
-  const TensorId channels =
-      add_projection(lowering, "in_proj", stream, rows(width + (2 * mixer.groups * mixer.state)));
+  const TensorId channels = add_projection(lowering, "in_proj", stream, rows(convolved_channels(mixer)));
   const TensorId gate = add_further_rows(lowering, "in_gate_proj", stream, rows(width));
   const TensorId step = add_further_rows(lowering, "dt_proj", stream, rows(mixer.heads));
 
@@ -137,8 +136,8 @@ TensorId add_branch(Lowering& lowering, const DeltaMixer& mixer, TensorId input)
   const MatmulInput stream = add_matmul_input(lowering, input, WeightKind::state_in);
   lowering.builder.start_kernel();
   const Count width = mixer.value_heads * mixer.value_dim;
-  const TensorId channels = add_projection(
-      lowering, "in_proj", stream, {WeightKind::state_in, width + (2 * mixer.key_heads * mixer.key_dim)});
+  const TensorId channels =
+      add_projection(lowering, "in_proj", stream, {WeightKind::state_in, convolved_channels(mixer)});
   const TensorId gate = add_projection(lowering, "in_gate_proj", stream, {WeightKind::state_gate, width});
   const TensorId rates =
       add_projection(lowering, "in_rates_proj", stream, {WeightKind::state_rates, 2 * mixer.value_heads});

@@ -10,6 +10,7 @@ namespace tierline {
 
 /// Reads `config`, a config.json under any name, with how its weights are quantized: as it declares, or as a
 /// sidecar file in `folder` does. `stem` is the config's file name less ".json". The caller names the model.
+/// A config that is in no folder has an empty Folder.
 Model read_checkpoint_config(const Document& config, const Folder& folder,
                              const std::string& stem = "config");
 

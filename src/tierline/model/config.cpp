@@ -9,6 +9,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/parse.hpp"
+#include "tierline/core/vectors.hpp"
 
 namespace tierline {
 namespace {
@@ -83,8 +84,7 @@ std::optional<Count> Config::nullable_count(std::string_view key, std::optional<
 }
 
 void Config::note_default(std::string_view key, const std::string& value) const {
-  const std::string note = fmt::format("{} = {}", key, value);
-  if (std::ranges::find(*m_notes, note) == m_notes->end()) m_notes->push_back(note);
+  add_once(*m_notes, fmt::format("{} = {}", key, value));
 }
 
 std::optional<double> Config::find_number(std::string_view key) const {

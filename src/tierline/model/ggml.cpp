@@ -36,32 +36,16 @@ Count tensors_before(const Model& model, Count end, const Tensors& tensors) {
   return sum + (tensors(model.prediction->layer) * blocks);
 }
 
-/// The first mixer of this kind, if the model has one.
-template <class Kind>
-const Kind* first_mixer(const Model& model) {
-  for (const LayerGroup& group : model.groups) {
-    if (const auto* mixer = std::get_if<Kind>(&group.layer.mixer)) return mixer;
-  }
-  return nullptr;
-}
-
-Count expert_count(const Model& model) {
-  for (const LayerGroup& group : model.groups) {
-    if (const auto* experts = std::get_if<Experts>(&group.layer.feed_forward)) return experts->count;
-  }
-  return 0;
-}
-
 /// llama.cpp looks at the first layer alone, and there a Mamba hybrid usually has no key heads.
 bool has_grouped_heads(const Model& model) {
-  const auto* attention = first_mixer<DeltaMixer>(model) != nullptr
-                              ? first_mixer<AttentionMixer>(model)
+  const auto* attention = has_any_part<DeltaMixer>(model)
+                              ? first_part<AttentionMixer>(model)
                               : std::get_if<AttentionMixer>(&model.groups.front().layer.mixer);
   return attention != nullptr && attention->heads >= 4 * attention->kv_heads;
 }
 
 bool is_70b(const Model& model) {
-  const auto* attention = first_mixer<AttentionMixer>(model);
+  const auto* attention = first_part<AttentionMixer>(model);
   if (attention == nullptr || layer_count(model) != 80) return false;
   return model.family == "qwen2" || (family_among(model, {"llama", "llava", "mistral", "mixtral"}) &&
                                      attention->heads != attention->kv_heads);
@@ -79,7 +63,7 @@ MixRole role_of(const Model& model, WeightKind kind) {
     case q: return unless_joined(MixRole::query);
     case k: return unless_joined(MixRole::key);
     case v: return MixRole::value;
-    case state_in: return first_mixer<DeltaMixer>(model) != nullptr ? MixRole::value : MixRole::other;
+    case state_in: return has_any_part<DeltaMixer>(model) ? MixRole::value : MixRole::other;
     case o: return MixRole::output;
     case gate:
     case up:
@@ -108,9 +92,10 @@ Count down_tensors(const Layer& layer) {
 
 MixPlace place_of(const Model& model, const WeightSite& site) {
   if (model.groups.empty()) return {};  // an operator on its own has the mix's main type
+  const auto* experts = first_part<Experts>(model);
   MixPlace place{.role = role_of(model, site.kind),
                  .count = layer_count(model) + prediction_blocks(model),
-                 .experts = expert_count(model),
+                 .experts = experts != nullptr ? experts->count : 0,
                  .routed = site.kind >= WeightKind::expert_gate && site.kind <= WeightKind::expert_down,
                  .grouped = has_grouped_heads(model),
                  .large = is_70b(model),
@@ -143,7 +128,7 @@ Format type_of(const GgmlMix& mix, const Model& model, const WeightSite& site) {
   using enum WeightKind;
   const bool is_table = site.kind == positions && site.layer == 0;  // else a prediction layer's projection
   if (site.kind == vector || site.kind == router || is_table) return formats::fp32;
-  const auto* latent = site.kind == kv_up ? first_mixer<LatentMixer>(model) : nullptr;
+  const auto* latent = site.kind == kv_up ? first_part<LatentMixer>(model) : nullptr;
   return latent != nullptr ? latent_up_type(mix, *latent)
                            : mix_type(mix, place_of(model, site), site.columns);
 }

@@ -151,7 +151,7 @@ Mamba2Mixer read_mamba2(GgufReader& in, Count hidden) {
                     .state = in.count("ssm.state_size"),
                     .kernel = in.count("ssm.conv_kernel")};
   share_of(in, heads, mixer.groups, "ssm.group_count");
-  const Count channels = width + (2 * mixer.groups * mixer.state);
+  const Count channels = convolved_channels(mixer);
   in.matrix("ssm_in", {hidden, width + channels + heads}, {Kind::state_in});
   in.matrix("ssm_out", {width, hidden}, {Kind::state_out});
   in.vector("ssm_conv1d.weight", mixer.kernel * channels);
@@ -170,7 +170,7 @@ DeltaMixer read_delta(GgufReader& in, Count hidden) {
                          .value_dim = share_of(in, width, heads, "ssm.time_step_rank"),
                          .kernel = in.count("ssm.conv_kernel")};
   share_of(in, heads, mixer.key_heads, "ssm.group_count");
-  const Count channels = width + (2 * mixer.key_heads * mixer.key_dim);
+  const Count channels = convolved_channels(mixer);
   const std::string joined = in.has("ssm_in.weight") ? "ssm_in" : "attn_qkv_gate";
   if (in.has(joined + ".weight")) {
     in.matrix(joined, {hidden, channels + width}, {Kind::state_in, Kind::state_gate});

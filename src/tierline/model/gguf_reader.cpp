@@ -10,6 +10,9 @@
 namespace tierline {
 namespace {
 
+constexpr const char* damaged_or_variant =
+    "the file is damaged, or a variant of this architecture that is not supported";
+
 const GgufArchitecture& architecture_of(const GgufHeader& header) {
   const auto name = gguf_text(header, "general.architecture");
   if (!name) throw InputError("general.architecture is missing", "give the GGUF file of a language model");
@@ -87,7 +90,7 @@ const GgufTensor& GgufReader::claim(std::string_view name, std::initializer_list
   if (found.shape != expected) {
     throw InputError(fmt::format("tensor \"{}{}\" is {}, but the rest of the header makes it {}", m_prefix,
                                  weight, shown_shape(found.shape), shown_shape(expected)),
-                     "the file is damaged, or a variant of this architecture that is not supported");
+                     damaged_or_variant);
   }
   m_claimed.insert(m_prefix + weight);
   // The scales that come with nvfp4 and fp8.
@@ -116,7 +119,7 @@ void GgufReader::vector(std::string_view name, Count elements) {
   if (elements_of(found) != elements) {
     throw InputError(fmt::format("tensor \"{}{}\" has {} elements, but the rest of the header makes it {}",
                                  m_prefix, name, elements_of(found), elements),
-                     "the file is damaged, or a variant of this architecture that is not supported");
+                     damaged_or_variant);
   }
   m_claimed.insert(m_prefix + std::string(name));
   m_types.try_emplace({m_layer, WeightKind::vector}, GgufWeight{found.type, elements});

@@ -45,13 +45,7 @@ Model load_config_file(const fs::path& path) {
 }
 
 /// For a config that is in no folder: a sidecar in the working directory may belong to any model.
-Model load_lone_config(const Document& config) {
-  const Folder nothing{config.name, [](const std::string&) { return std::optional<ByteSource>(); },
-                       [] { return std::vector<std::string>(); }};
-  Model model = read_checkpoint_config(config, nothing);
-  if (model.name.empty()) model.name = config.name;
-  return model;
-}
+Model load_lone_config(const Document& config) { return read_checkpoint_config(config, {}); }
 
 Model load_safetensors_folder(const fs::path& path) {
   const Folder folder = local_folder(path);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -58,8 +59,8 @@ struct LatentMixer {
   Count value_dim = 0;
   bool bias = false;  ///< on the two down-projections and the output
   std::optional<Indexer> indexer;
-  bool expanded_cache =
-      false;  ///< whole keys and values are cached instead, as llama.cpp does for older files
+  /// Whole keys and values are cached instead, as llama.cpp does for older files.
+  bool expanded_cache = false;
 
   friend bool operator==(const LatentMixer&, const LatentMixer&) = default;
 };
@@ -90,6 +91,11 @@ struct Mamba2Mixer {
   friend bool operator==(const Mamba2Mixer&, const Mamba2Mixer&) = default;
 };
 
+/// The inputs of all heads, then B and C.
+constexpr Count convolved_channels(const Mamba2Mixer& mixer) {
+  return (mixer.heads * mixer.head_dim) + (2 * mixer.groups * mixer.state);
+}
+
 /// Gated DeltaNet, a linear attention: a key_dim x value_dim matrix for each value head.
 struct DeltaMixer {
   Count key_heads = 0;
@@ -100,6 +106,11 @@ struct DeltaMixer {
 
   friend bool operator==(const DeltaMixer&, const DeltaMixer&) = default;
 };
+
+/// Queries, keys and values.
+constexpr Count convolved_channels(const DeltaMixer& mixer) {
+  return (2 * mixer.key_heads * mixer.key_dim) + (mixer.value_heads * mixer.value_dim);
+}
 
 /// down(activation(up(x))), or if gated down(activation(gate(x)) * up(x)).
 struct Mlp {
@@ -201,6 +212,24 @@ struct Model {
 };
 
 Count layer_count(const Model& model);
+
+/// The first mixer or feed-forward part of this kind in the model's layers, or null.
+template <class Part>
+const Part* first_part(const Model& model) {
+  for (const LayerGroup& group : model.groups) {
+    if constexpr (std::is_constructible_v<Mixer, Part>) {
+      if (const auto* part = std::get_if<Part>(&group.layer.mixer)) return part;
+    } else {
+      if (const auto* part = std::get_if<Part>(&group.layer.feed_forward)) return part;
+    }
+  }
+  return nullptr;
+}
+
+template <class... Parts>
+bool has_any_part(const Model& model) {
+  return ((first_part<Parts>(model) != nullptr) || ...);
+}
 
 /// Groups equal layers, in order of first appearance.
 std::vector<LayerGroup> group_layers(const std::vector<Layer>& layers);

@@ -194,9 +194,8 @@ class LayerNamer {
   void operator()(const DeltaMixer& mixer) const {
     const Spellings block = spellings_under(m_path, m_naming->recurrent);
     if (m_naming->joined_delta) {
-      const Count values = mixer.value_heads * mixer.value_dim;
-      add(WeightKind::state_in, block, "in_proj_qkvz", (2 * mixer.key_heads * mixer.key_dim) + values);
-      add(WeightKind::state_gate, block, "in_proj_qkvz", values);
+      add(WeightKind::state_in, block, "in_proj_qkvz", convolved_channels(mixer));
+      add(WeightKind::state_gate, block, "in_proj_qkvz", mixer.value_heads * mixer.value_dim);
       add(WeightKind::state_rates, block, "in_proj_ba");
     } else {
       add(WeightKind::state_in, block, "in_proj_qkv");

@@ -17,17 +17,6 @@ std::vector<std::string> read_exclusions(const Config& settings) {
   return all;
 }
 
-template <class Part>
-bool has_layer_part(const Model& model) {
-  return std::ranges::any_of(model.groups, [](const LayerGroup& group) {
-    if constexpr (std::is_same_v<Part, Experts>) {
-      return std::holds_alternative<Part>(group.layer.feed_forward);
-    } else {
-      return std::holds_alternative<Part>(group.layer.mixer);
-    }
-  });
-}
-
 /// AWQ and GPTQ: an fp16 scale and a packed zero point for each group, even when they are symmetric.
 QuantizationRule read_packed_integers(const Config& settings, std::string_view bits_key,
                                       std::string_view group_key) {
@@ -93,8 +82,7 @@ Quantization read_gptq(const Config& settings, const Model& model) {
                     .vision = Inclusion::no};
   if (!rule.targets.empty()) gptq.routers = Inclusion::yes;
   if (rule.targets.empty() && gptq.exclusions.empty() &&
-      (has_layer_part<MambaMixer>(model) || has_layer_part<Mamba2Mixer>(model) ||
-       has_layer_part<DeltaMixer>(model))) {
+      has_any_part<MambaMixer, Mamba2Mixer, DeltaMixer>(model)) {
     gptq.warnings.emplace_back(
         "The GPTQ settings do not say which matrices of the recurrent layers are quantized; all are counted "
         "so.");
@@ -174,7 +162,7 @@ QuantizationRule bitsandbytes_rule(const Config& settings) {
 Quantization read_bitsandbytes(const Config& settings, const QuantizedModel& subject) {
   // It replaces Linear modules. Transformers 5 stacks experts in one parameter, as 4 did for Llama 4.
   const Model& model = *subject.model;
-  if (has_layer_part<Experts>(model) &&
+  if (has_any_part<Experts>(model) &&
       (!subject.transformers_version.starts_with("4.") || model.family.starts_with("llama4"))) {
     throw_uncounted("experts that may be stacked, and so not quantized");
   }
