@@ -4,14 +4,12 @@
 #include <cmath>
 
 #include "tierline/core/overloaded.hpp"
+#include "tierline/machine/warp_access.hpp"
 #include "tierline/program/attention_geometry.hpp"
 #include "tierline/program/product_geometry.hpp"
 
 namespace tierline {
 namespace {
-
-/// A scattered access moves a whole sector between L2 and a core.
-constexpr double sector_bytes = 32;
 
 Tile tile_at(const Schedule& schedule, Resource boundary) {
   const auto within = [](Tile inner, Tile outer) {
@@ -70,8 +68,7 @@ Crossings attention_crossings(const Program& program, const Operator& op, const 
   for (const SequenceGroup& group : step.groups) {
     double keys = keys_loaded(attention, group, tile_rows);
     if (cache.value > 0) {
-      const auto context =
-          static_cast<double>(visible_cache(group, attention.window, attention.reach) + group.new_tokens);
+      const auto context = static_cast<double>(visible_context(group, attention.window, attention.reach));
       const bool streams = !is_naive(attention) && pair_of_one_head(op.operands[1], context) > cache;
       const Traffic queries = pair_of_one_head(op.operands[0], static_cast<double>(group.new_tokens));
       keys = std::min(keys, context * (streams ? std::ceil(queries / cache) : 1));
@@ -87,7 +84,7 @@ Crossings transpose_crossings(const Program& program, const Operator& op, const 
   if (boundary.resource <= Resource::sram || boundary.cache.value > 0) return {};
   const Format& format = program.tensors[op.operands.back().tensor].format;
   const double run = static_cast<double>(op.schedule.block.rows) * bits_per_element(format) / 8;
-  return {.writes = std::max(sector_bytes / run, 1.0)};
+  return {.writes = std::max(static_cast<double>(sector_bytes) / run, 1.0)};
 }
 
 }  // namespace

@@ -49,8 +49,6 @@ ExpertBank bank_of(const Lowering& lowering, const Experts& experts) {
   return {experts.count, experts.top_k, lowering.plan.routing, lowering.plan.parallel.expert};
 }
 
-Extent routed_rows(const ExpertBank& bank) { return {.axis = Axis::routed, .bank = bank}; }
-
 /// A copy of each token's row for each of its experts, which their weights' gradients are made from.
 MatmulInput add_sorted(ProgramBuilder& builder, const MatmulInput& input, const ExpertBank& bank) {
   const TensorId rows = input.quantized.value_or(input.plain);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tierline/program/residency.hpp"
+
 namespace tierline {
 namespace {
 
@@ -15,7 +17,7 @@ void stream_from_host(Program& program, const Streamed& streamed) {
   };
   Bytes weights;
   for (const Tensor& tensor : program.tensors) {
-    if (is_layer_weight(tensor)) weights += stored_size(tensor, {}) * program.blocks[tensor.block].repeats;
+    if (is_layer_weight(tensor)) weights += size_of_copies(program, tensor);
   }
   const double share = streamed.weight_bytes.value > 0 ? std::min(streamed.weight_bytes / weights, 1.0)
                                                        : streamed.weight_share;

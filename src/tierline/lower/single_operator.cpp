@@ -25,6 +25,12 @@ TensorId add_input(ProgramBuilder& builder, std::string name, const MatrixShape&
                             .lifetime = role == Role::weights ? Lifetime::model : Lifetime::step});
 }
 
+std::vector<TensorId> add_inputs(ProgramBuilder& builder, Count count, const MatrixShape& shape) {
+  std::vector<TensorId> inputs;
+  for (Count i = 1; i <= count; ++i) inputs.push_back(add_input(builder, fmt::format("input_{}", i), shape));
+  return inputs;
+}
+
 SingleOperator finish(ProgramBuilder& builder, TensorId result, Step step = {}) {
   builder[result].lifetime = Lifetime::step;
   return {std::move(builder).finish(), std::move(step)};
@@ -121,9 +127,7 @@ SingleOperator lower_collective(const Collective& collective, Bytes buffer) {
 
 SingleOperator lower_elementwise(const MatrixShape& shape, const ElementwiseChain& chain) {
   ProgramBuilder builder(chain.fusion);
-  std::vector<TensorId> inputs;
-  for (Count i = 1; i <= chain.inputs; ++i)
-    inputs.push_back(add_input(builder, fmt::format("input_{}", i), shape));
+  std::vector<TensorId> inputs = add_inputs(builder, chain.inputs, shape);
   for (Count i = 1; i <= chain.length; ++i) {
     const Count flops = std::max<Count>(std::ssize(inputs) - 1, 1);
     inputs = {add_streaming(builder, fmt::format("elementwise_{}", i), inputs, flops)};
@@ -144,9 +148,7 @@ SingleOperator lower_pass(std::span<const Bytes> inputs, Bytes result) {
 
 SingleOperator lower_pair(const MatrixShape& shape, const OperatorPair& pair, Fusion fusion) {
   ProgramBuilder builder(fusion);
-  std::vector<TensorId> inputs;
-  for (Count i = 1; i <= pair.first_inputs; ++i)
-    inputs.push_back(add_input(builder, fmt::format("input_{}", i), shape));
+  std::vector<TensorId> inputs = add_inputs(builder, pair.first_inputs, shape);
   inputs = {add_streaming(builder, "first", inputs, pair.first_flops)};
   if (pair.keeps_first) builder[inputs.front()].lifetime = Lifetime::step;
   if (pair.second_has_operand) inputs.push_back(add_input(builder, "operand", shape));

@@ -15,8 +15,6 @@
 namespace tierline {
 namespace {
 
-constexpr Count device_format_version = 1;
-
 /// A quantity is text with its unit. A bare integer goes to the same parser, which takes it or asks for a
 /// unit.
 template <class Parse>

@@ -7,6 +7,8 @@
 
 namespace tierline {
 
+inline constexpr Count device_format_version = 1;
+
 /// Reads a device file (docs/devices.md has the format), on top of the built-in device or family that it
 /// extends.
 Machine read_device(const Document& document);

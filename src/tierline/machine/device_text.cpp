@@ -4,6 +4,7 @@
 
 #include "tierline/core/text.hpp"
 #include "tierline/io/json.hpp"
+#include "tierline/machine/device_file.hpp"
 
 namespace tierline {
 namespace {
@@ -20,7 +21,7 @@ std::string with_unit(FlopRate rate) { return fmt::format("{:.3f} GFLOP/s", rate
 std::string with_unit(Seconds time) { return fmt::format("{:.2f} ns", time.value * 1e9); }
 
 DeviceText::DeviceText(std::string_view origin)
-    : m_text(fmt::format("# {}\nformat_version = 1\n", printable(origin))) {}
+    : m_text(fmt::format("# {}\nformat_version = {}\n", printable(origin), device_format_version)) {}
 
 void DeviceText::table(std::string_view name) { m_text += fmt::format("\n[{}]\n", name); }
 

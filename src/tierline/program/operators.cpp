@@ -46,7 +46,7 @@ TensorId add_sum(ProgramBuilder& builder, std::string name, TensorId first, Tens
 TensorId add_matmul(ProgramBuilder& builder, std::string name, const MatmulInputs& inputs,
                     const Matmul& matmul, const Format& result, const Schedule& schedule) {
   Operand left = read_of(builder, inputs.left, Side::left);
-  if (const auto& bank = builder[inputs.right].bank) left.rows = {.axis = Axis::routed, .bank = *bank};
+  if (const auto& bank = builder[inputs.right].bank) left.rows = routed_rows(*bank);
   const bool splits_outputs = builder[inputs.right].sharding == Sharding::rows;
   const TensorId product =
       builder.add(Tensor{.name = name,

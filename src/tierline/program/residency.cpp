@@ -19,6 +19,10 @@ Count count_weights(const Program& program, Count ExpertBank::* experts) {
 
 }  // namespace
 
+Bytes size_of_copies(const Program& program, const Tensor& tensor, const Step& step) {
+  return stored_size(tensor, step) * program.blocks[tensor.block].repeats;
+}
+
 Bytes on_device(const Tensor& tensor, Bytes size) {
   return tensor.host_share == 0 ? size : scaled(size, 1 - tensor.host_share);
 }
@@ -26,8 +30,7 @@ Bytes on_device(const Tensor& tensor, Bytes size) {
 Bytes resident_bytes(const Program& program, Role role, const Step& step) {
   Bytes total;
   for (const Tensor& tensor : program.tensors) {
-    if (tensor.role == role)
-      total += on_device(tensor, stored_size(tensor, step) * program.blocks[tensor.block].repeats);
+    if (tensor.role == role) total += on_device(tensor, size_of_copies(program, tensor, step));
   }
   return total;
 }
@@ -36,7 +39,7 @@ Bytes host_bytes(const Program& program, const Step& step) {
   Bytes total;
   for (const Tensor& tensor : program.tensors) {
     if (tensor.host_share == 0) continue;
-    const Bytes size = stored_size(tensor, step) * program.blocks[tensor.block].repeats;
+    const Bytes size = size_of_copies(program, tensor, step);
     total += size - on_device(tensor, size);
   }
   return total;

@@ -6,6 +6,9 @@ namespace tierline {
 
 // What a device holds, from the lifetimes of the same tensors that make the traffic.
 
+/// Of `tensor` in every repeat of its block, on the device and the host together, when `step` ends.
+Bytes size_of_copies(const Program& program, const Tensor& tensor, const Step& step = {});
+
 /// The part of `size`, which is some of `tensor`, that is kept on the device.
 Bytes on_device(const Tensor& tensor, Bytes size);
 
@@ -15,7 +18,7 @@ Bytes resident_bytes(const Program& program, Role role, const Step& step = {});
 /// The weights and caches that the host keeps for this device.
 Bytes host_bytes(const Program& program, const Step& step = {});
 
-/// Of the language model, routed experts included.
+/// Of the language model on the device, with its routed experts and what is `unlisted`.
 Bytes weight_bytes(const Program& program);
 
 /// The most that inputs, results and transient tensors take at any one time during `step`.

@@ -8,8 +8,7 @@ namespace tierline {
 namespace {
 
 double per_sequence(const Extent& extent, const SequenceGroup& group) {
-  const auto context =
-      static_cast<double>(visible_cache(group, extent.window, extent.reach) + group.new_tokens);
+  const auto context = static_cast<double>(visible_context(group, extent.window, extent.reach));
   switch (extent.axis) {
     case Axis::outputs: return static_cast<double>(group.outputs);
     case Axis::context: return context;

@@ -74,6 +74,7 @@ struct Extent {
 };
 
 constexpr Extent fixed(Count rows) { return {.factor = rows}; }
+constexpr Extent routed_rows(const ExpertBank& bank) { return {.axis = Axis::routed, .bank = bank}; }
 inline constexpr Extent per_token{.axis = Axis::tokens};
 inline constexpr Extent per_output{.axis = Axis::outputs};
 inline constexpr Extent per_pooled_token{.axis = Axis::pooled};
@@ -96,5 +97,9 @@ inline double evaluate(const Extent& extent, const Step& step) {
 
 /// Earlier tokens that the first new token of `group` sees.
 Count visible_cache(const SequenceGroup& group, Count window, Reach reach);
+/// Those and the new tokens: all that any of them sees.
+inline Count visible_context(const SequenceGroup& group, Count window, Reach reach) {
+  return visible_cache(group, window, reach) + group.new_tokens;
+}
 
 }  // namespace tierline
