@@ -57,7 +57,7 @@ inline Traffic touched_bytes(const Tensor& tensor, const Operand& operand, const
   return traffic_of(tensor, rows * experts_read(tensor, step));
 }
 
-/// All that a transfer is about. That of a routed collective has a row for each pooled token.
+/// The whole buffer of a transfer: its larger operand. A routed collective has a row for each pooled token.
 Traffic buffer_of(const Program& program, const Operator& op, const Step& step);
 
 bool runs_on_host(const Operator& op, const Step& step);

@@ -17,7 +17,7 @@ struct Lowering {
   std::vector<WeightSite> sites;  ///< of every weight so far
 };
 
-/// `sharding` if more than one rank serves the same sequences.
+/// `sharding` if more than one rank serves the same sequences, else replicated.
 Sharding split(const Lowering& lowering, Sharding sharding);
 
 /// The sizes are those on this rank.

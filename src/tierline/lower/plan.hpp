@@ -52,7 +52,7 @@ inline bool streams_anything(const Streamed& streamed) {
   return streams_weights(streamed) || streamed.kv_share > 0;
 }
 
-/// What the host keeps and computes, as in llama.cpp. The embedding table always is.
+/// What the host keeps and computes, as in llama.cpp. It always has the embedding table.
 struct HostLayers {
   Count layers = 0;         ///< from the first
   Count expert_layers = 0;  ///< the routed experts of so many, from the first

@@ -23,7 +23,7 @@ std::size_t tensor_hash(std::string_view name) {
   return std::max<std::size_t>(std::hash<std::string_view>()(name), 1);
 }
 
-/// A flat table, since the nodes of std::unordered_set cost a quarter of the time on 90,000 tensors.
+/// A flat table, since the nodes of std::unordered_set would cost a quarter of the time on 90,000 tensors.
 class TensorHashes {
  public:
   explicit TensorHashes(std::size_t expected) : m_slots(std::bit_ceil((2 * expected) + 2)) {}

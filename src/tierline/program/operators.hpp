@@ -60,7 +60,7 @@ struct AttentionInputs {
   std::vector<TensorId> others;
   bool has_fp32_softmax = false;  ///< naive attention stores it, and then converts it
 };
-/// Starts a kernel, or for naive attention three.
+/// Starts one kernel, or three for naive attention.
 TensorId add_attention(ProgramBuilder& builder, const AttentionInputs& inputs, Attention attention,
                        AttentionKernel kernel, const Schedule& schedule = attention_schedule);
 

@@ -254,7 +254,7 @@ struct Program {
   bool is_eager = false;
 };
 
-/// In one step.
+// Both are for one step, over all repeats. Copies of token ids to and from the host are no kernels.
 Count kernel_count(const Program& program);
 Count collective_count(const Program& program);
 
