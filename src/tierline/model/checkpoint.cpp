@@ -36,7 +36,7 @@ std::optional<Declaration> declaration_in(const Json& config) {
 
 /// Some quantizers leave config.json as it was, and declare themselves in a file beside it.
 std::optional<Declaration> declaration_beside(const Folder& folder, const std::string& stem) {
-  if (!folder.open) return std::nullopt;
+  if (!folder.open || stem == "-") return std::nullopt;  // standard input has nothing beside it
   std::vector<std::string> prefixes;
   if (stem != "config") prefixes.push_back(stem + ".");
   // Where the folder has a config.json, a sidecar without a prefix belongs to that.
