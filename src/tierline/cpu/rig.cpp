@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "tierline/measure/ring.hpp"
-#include "tierline/measure/survey.hpp"
+#include "tierline/measure/tasks.hpp"
 
 namespace tierline::cpu {
 namespace {

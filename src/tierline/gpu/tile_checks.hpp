@@ -4,7 +4,7 @@
 
 #include "tierline/gpu/runtime.hpp"
 #include "tierline/kernels/device.hpp"
-#include "tierline/measure/survey.hpp"
+#include "tierline/measure/tasks.hpp"
 
 namespace tierline::gpu {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "tierline/kernels/device.hpp"
-#include "tierline/measure/survey.hpp"
+#include "tierline/measure/tasks.hpp"
 
 namespace tierline::kernels {
 

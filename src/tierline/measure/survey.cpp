@@ -50,30 +50,6 @@ std::optional<FlopRate> peak_rate(const Survey& survey, Precision precision) {
   return peak == nullptr ? std::nullopt : std::optional(flop_rate(*peak));
 }
 
-bool has_failures(std::span<const Check> checks) {
-  return std::ranges::count(checks, Check::Status::failed, &Check::status) > 0;
-}
-
-std::vector<Check> run_tasks(std::span<const Task> tasks, const Progress& progress) {
-  std::vector<Check> checks;
-  double done = 0;
-  for (const Task& task : tasks) {
-    progress(task.name, done++ / static_cast<double>(tasks.size()));
-    const auto earlier = std::ranges::find(checks, task.name, &Check::name);
-    Check& check = earlier == checks.end() ? checks.emplace_back(Check{task.name}) : *earlier;
-    if (check.status != Check::Status::passed) continue;
-    try {
-      task.run();
-    } catch (const Skipped& reason) {
-      check = {task.name, Check::Status::skipped, reason.what()};
-    } catch (const std::runtime_error& error) {
-      check = {task.name, Check::Status::failed, error.what()};
-    }
-  }
-  progress("", 1);
-  return checks;
-}
-
 std::vector<Task> with_rounds(std::span<const Task> round, std::span<const Task> others, Depth depth) {
   std::vector<Task> tasks(round.begin(), round.end());
   const Count gaps = EnumMap<Depth, Count>{{4, 8, 12}}[depth];

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "tierline/core/progress.hpp"
 #include "tierline/machine/machine.hpp"
 #include "tierline/measure/reading.hpp"
+#include "tierline/measure/tasks.hpp"
 
 namespace tierline {
 
@@ -82,16 +82,6 @@ struct NumaPath {
   Reading latency;
 };
 
-/// How one step of a survey ended.
-struct Check {
-  enum class Status : std::uint8_t { passed, skipped, failed };
-
-  std::string name;
-  Status status = Status::passed;
-  std::string reason;
-};
-constexpr auto names_of(Check::Status /*tag*/) { return make_names("passed", "skipped", "failed"); }
-
 /// All that was measured on one processor.
 struct Survey {
   Environment environment;
@@ -119,26 +109,9 @@ inline bool is_gpu(const Survey& survey) { return !survey.compute_capability.emp
 std::optional<ByteRate> read_rate(const Survey& survey, Resource resource);
 std::optional<FlopRate> peak_rate(const Survey& survey, Precision precision);
 
-bool has_failures(std::span<const Check> checks);
-
 /// Names of the transfer curves that a device file takes figures from.
 inline constexpr std::string_view pinned_upload = "pinned to device";
 inline constexpr std::string_view peer_prefix = "to GPU ";
-
-/// Thrown by a step that this machine cannot run.
-class Skipped : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-struct Task {
-  std::string name;
-  std::function<void()> run;
-};
-
-/// Runs every task, whatever becomes of the others, and records how each ended. Tasks of one name make one
-/// check.
-std::vector<Check> run_tasks(std::span<const Task> tasks, const Progress& progress);
 
 /// `others`, with `round` repeated at even intervals from before the first to after the last.
 std::vector<Task> with_rounds(std::span<const Task> round, std::span<const Task> others, Depth depth);

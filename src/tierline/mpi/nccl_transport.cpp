@@ -1,4 +1,4 @@
-#include "tierline/measure/survey.hpp"
+#include "tierline/measure/tasks.hpp"
 #include "tierline/mpi/transport.hpp"
 
 #ifdef TIERLINE_HAS_NCCL

@@ -5,7 +5,7 @@
 #include "tierline/gpu/cuda/launch.hpp"
 #include "tierline/gpu/runtime.hpp"
 #include "tierline/io/shared_library.hpp"
-#include "tierline/measure/survey.hpp"
+#include "tierline/measure/tasks.hpp"
 
 namespace tierline::gpu {
 namespace {
