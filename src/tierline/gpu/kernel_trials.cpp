@@ -166,7 +166,7 @@ std::vector<Task> KernelTrials::tasks() {
         {"timing of " + name, [this, name, time] { m_timings.emplace_back(time()).name = name; }});
   };
   const auto named = [](const char* kernel, Type type) { return kernel + std::string(name_of(type)); };
-  for (const Type type : {Type::fp32, Type::bf16, Type::fp16, Type::q8_0, Type::q4_0, Type::q6_k})
+  for (const Type type : kernels::every_weight_type)
     add(named("gemv_", type), [this, type] { return time_gemv(type); });
   for (const Type type : {Type::bf16, Type::int8})
     add(named("decode_attention_", type), [this, type] { return time_decode_attention(type); });

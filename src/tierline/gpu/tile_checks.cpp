@@ -20,11 +20,7 @@ struct TileChecks {
   bool is_turing;
   kernels::Arena arena{device};
 
-  void expect(const kernels::Launch& launch, Count samples = kernels::every_result) const {
-    validate(launch);
-    device.run(launch);
-    check(device, launch, samples);
-  }
+  void expect(const kernels::Launch& launch) const { run_checked(device, launch); }
 
   /// Also that nothing is stored to the right of the result, or below it.
   void product(kernels::Product product, std::optional<Tile> block = {}) {
@@ -65,7 +61,7 @@ struct TileChecks {
   }
 
   void gemvs() {
-    for (const Type type : {Type::fp32, Type::bf16, Type::fp16, Type::q8_0, Type::q4_0, Type::q6_k}) {
+    for (const Type type : kernels::every_weight_type) {
       const Count k = is_float(type) ? 2056 : 7424;
       for (const Count m : {1, 6})
         product({.input = arena.random(is_float(type) ? type : Type::q8_1, m, k),
@@ -88,7 +84,7 @@ struct TileChecks {
         .window = 150};
     const Count keys = device.schedule_for(attention).block.columns;
     attention.schedule = Schedule{.block = {rows, keys}, .splits = rows == 32 ? 2 : 1};
-    expect(attention, 12);
+    run_checked(device, attention, 12);
   }
 
   void attentions() {

@@ -10,7 +10,6 @@ namespace tierline::kernels {
 namespace {
 
 constexpr std::array float_types{Type::fp32, Type::bf16, Type::fp16};
-constexpr std::array weight_types{Type::fp32, Type::bf16, Type::fp16, Type::q8_0, Type::q4_0, Type::q6_k};
 
 struct ProductCase {
   Type input = Type::fp32;
@@ -42,11 +41,7 @@ struct Conformance {
   Device& device;
   Arena arena{device};
 
-  void expect(const Launch& launch) {
-    validate(launch);
-    device.run(launch);
-    check(device, launch);
-  }
+  void expect(const Launch& launch) const { run_checked(device, launch); }
 
   /// The same with a gap between its rows, and a first row that is aligned for its type and no more.
   static Matrix inner(const Matrix& matrix) {
@@ -55,8 +50,7 @@ struct Conformance {
   }
 
   void product(const ProductCase& of) {
-    const Count block = numbers_in_block(of.weights);
-    const Count k = ceil_div(of.k, block) * block;
+    const Count k = round_up(of.k, numbers_in_block(of.weights));
     const auto operand = [&](Type type, Count rows) {
       return of.has_extras ? inner(arena.random(type, rows, k + numbers_in_block(type)))
                            : arena.random(type, rows, k);
@@ -219,7 +213,7 @@ struct Conformance {
 
   void conversions() {
     for (const Type type : every<Type>) {
-      const Count columns = ceil_div<Count>(77, numbers_in_block(type)) * numbers_in_block(type);
+      const Count columns = round_up(77, numbers_in_block(type));
       expect(RowPass{arena.random(type, 5, columns), arena.blank(Type::fp32, 3, columns), arena.shuffled(5)});
       if (type > Type::int8 && type != Type::q8_1 && device.traits().is_gpu) continue;
       Matrix result = arena.blank(type, 3, columns);
@@ -279,7 +273,7 @@ std::vector<Task> conformance_tasks(Device& device) {
   };
   const auto named = [](const char* kernel, Type type) { return kernel + std::string(name_of(type)); };
   using enum Product::Method;
-  for (const Type type : weight_types) {
+  for (const Type type : every_weight_type) {
     add(named("gemv, ", type), [=](Conformance& it) { it.gemv(type); });
     add(named("gemm, ", type), [=](Conformance& it) { it.gemm(type, fastest); });
   }

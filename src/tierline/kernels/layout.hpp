@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "tierline/core/integer.hpp"
 #include "tierline/kernels/numbers.hpp"
 
 /// Where things are, for every processor's kernels. CUDA code can call what is constexpr.
@@ -20,6 +21,8 @@ auto* address_of(const View<Void>& matrix, Count row, Count column = 0) {
   using Byte = std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>;
   return static_cast<Byte*>(matrix.data) + (row * stride_of(matrix)) + row_bytes(matrix.type, column);
 }
+
+constexpr Count round_up(Count count, Count unit) { return ceil_div(count, unit) * unit; }
 
 /// From `first` up to `end`.
 struct Range {
@@ -76,6 +79,11 @@ constexpr Range visible_to(const Attention& attention, Count sequence, Count tok
   if (!attention.is_causal) return {0, context};
   const Count end = context - new_tokens(attention) + token + 1;
   return {attention.window > 0 ? std::max<Count>(end - attention.window, 0) : 0, end};
+}
+
+/// The most entries that any one token sees.
+constexpr Count most_visible(const Attention& attention) {
+  return attention.window > 0 ? std::min(attention.window, attention.context) : attention.context;
 }
 
 constexpr Count rows_in(const RowPass& pass) {

@@ -63,6 +63,10 @@ struct SixBits {
         high_shift(number % 128 / 32 * 2) {}
 };
 
+/// Those that a Product takes for its weights.
+inline constexpr std::array every_weight_type{Type::fp32, Type::bf16, Type::fp16,
+                                              Type::q8_0, Type::q4_0, Type::q6_k};
+
 constexpr bool is_float(Type type) { return type <= Type::fp16; }
 
 constexpr Count numbers_in_block(Type type) {

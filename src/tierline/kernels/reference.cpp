@@ -303,6 +303,12 @@ void check(Device& device, const Launch& launch, Count samples) {
   std::visit(Checker{device, samples}, launch);
 }
 
+void run_checked(Device& device, const Launch& launch, Count samples) {
+  validate(launch);
+  device.run(launch);
+  check(device, launch, samples);
+}
+
 std::vector<float> download_row(Device& device, const ConstMatrix& matrix, Count row) {
   std::vector<std::byte> bytes(row_bytes(matrix.type, matrix.columns));
   copy_now(device, {bytes.data(), address_of(matrix, row), {std::ssize(bytes)}});

@@ -18,6 +18,9 @@ class NotFinite : public WrongResult {
 /// columns or heads, the first and the last among them.
 void check(Device& device, const Launch& launch, Count samples = every_result);
 
+/// Validates the launch, runs it, and checks what it has left.
+void run_checked(Device& device, const Launch& launch, Count samples = every_result);
+
 /// Waits for the copy.
 std::vector<float> download_row(Device& device, const ConstMatrix& matrix, Count row);
 

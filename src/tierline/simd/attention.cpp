@@ -289,7 +289,7 @@ Schedule schedule_for(const Attention& attention, const Crew& crew) {
   const bool is_decoding = tiling.tokens * tiling.heads <= most_decoding_rows;
   // Enough tasks to keep every thread busy, and none too short to be worth combining.
   constexpr Count least_keys = 512;
-  const Count keys = attention.window > 0 ? std::min(attention.window, attention.context) : attention.context;
+  const Count keys = most_visible(attention);
   const Count splits = std::min(ceil_div(2 * crew.size(), tiling.count()), ceil_div(keys, least_keys));
   return {.block = {tiling.tile_rows, is_decoding ? 256 : 96},
           .warp = {is_decoding ? 4 : crew.loops().panel, crew.loops().strip},

@@ -79,8 +79,6 @@ inline std::span<float> row_of(Floats rows, Count row, Count columns) {
   return {rows[row], static_cast<std::size_t>(columns)};
 }
 
-constexpr Count round_up(Count count, Count unit) { return ceil_div(count, unit) * unit; }
-
 /// The tiles of a matrix, row by row.
 struct Tiling {
   Count rows = 1;

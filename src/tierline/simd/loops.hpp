@@ -14,6 +14,7 @@
 namespace tierline::simd {
 
 using kernels::Range;
+using kernels::round_up;
 using kernels::Type;
 
 /// Rows of floats in a thread's own memory.

@@ -90,7 +90,7 @@ AttentionKernels plain_kernels(const Attention& attention, const Target& target)
 Count splits_for(const Attention& attention, const AttentionKernel& kernel, const Target& target) {
   constexpr Count most_splits = 128;
   const Count warps = tiles_of(job_for(attention, kernel.schedule)) * kernel.warps;
-  const Count keys = attention.window > 0 ? std::min(attention.window, attention.context) : attention.context;
+  const Count keys = most_visible(attention);
   const Count steps = ceil_div(keys, kernel.schedule.block.columns);
   const Count wanted = std::min({ceil_div(4 * target.sms, warps), steps, most_splits});
   return ceil_div(steps, ceil_div(steps, wanted));

@@ -27,8 +27,6 @@ inline gpu::Grid grid_of(Count blocks, Count threads, Count shared_bytes = 0) {
           static_cast<int>(shared_bytes)};
 }
 
-constexpr Count round_up(Count count, Count unit) { return ceil_div(count, unit) * unit; }
-
 /// Fills in each stride, and leaves an operand without data no rows.
 template <class... Void>
 void prepare(View<Void>&... matrices) {
