@@ -39,7 +39,7 @@ class CudaDevice final : public kernels::Device {
  public:
   explicit CudaDevice(const Properties& gpu)
       : m_name(gpu.name),
-        m_target{.capability = (10 * gpu.major) + gpu.minor,
+        m_target{.capability = capability_of(gpu),
                  .sms = gpu.sms,
                  .shared_bytes = gpu.block_shared_memory.value,
                  .workspace = [this](Count bytes) { return workspace({bytes}); }} {}

@@ -26,9 +26,6 @@ constexpr Count head_columns = 128;
 
 constexpr Count least_times_l2 = 4;
 
-/// What time_product() needs for matrices of this side.
-Bytes blas_scratch(Count side) { return Bytes{3 * sizeof(float)} * (side * side); }
-
 std::string shape_text(std::initializer_list<Count> sides) {
   std::string text;
   for (const Count side : sides) text += (text.empty() ? "" : " x ") + std::to_string(side);
@@ -49,7 +46,7 @@ KernelTrials::KernelTrials(int gpu, const SurveyScope& scope)
 Count KernelTrials::fitting(Count each) const { return std::max<Count>(m_working_set.value / each, 1); }
 
 Count KernelTrials::gemm_side() const {
-  return product_side(m_gpu, std::min(m_room, blas_scratch(hidden_size)));
+  return product_side(m_gpu, std::min(m_room, product_scratch(hidden_size)));
 }
 
 Type KernelTrials::tensor_type() const {
@@ -131,15 +128,15 @@ KernelTiming KernelTrials::time_tensor_gemm() {
                                  .weights = arena.random(tensor_type(), side, side),
                                  .result = arena.blank(tensor_type(), side, side),
                                  .method = kernels::Product::Method::tensor_cores};
-  return timed(product, {side, side, side}, arena.size(), {2 * std::pow(side, 3)});
+  return timed(product, {side, side, side}, arena.size(), product_flops(side));
 }
 
 KernelTiming KernelTrials::time_cublas_gemm() {
   const Count side = gemm_side();
   return {.shape = shape_text({side, side, side}),
-          .reading =
-              time_product(tensor_type() == Type::bf16 ? Precision::bf16 : Precision::fp16, m_gpu,
-                           Buffer(blas_scratch(side)), m_scope.depth == Depth::full ? 4 : 1, m_scope.effort)};
+          .reading = time_product(tensor_type() == Type::bf16 ? Precision::bf16 : Precision::fp16, m_gpu,
+                                  Buffer(product_scratch(side)), m_scope.depth == Depth::full ? 4 : 1,
+                                  m_scope.effort)};
 }
 
 KernelTiming KernelTrials::time_flash_attention(Count heads, Count tokens) {

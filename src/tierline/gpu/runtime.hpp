@@ -26,6 +26,9 @@ struct Properties {
   bool is_integrated = false;
 };
 
+/// Its compute capability, times ten.
+inline int capability_of(const Properties& gpu) { return (10 * gpu.major) + gpu.minor; }
+
 /// How many GPUs this process can use, and if none, why.
 struct Census {
   int gpus = 0;

@@ -96,14 +96,18 @@ double value_of(std::uint32_t bits, NumberType type) {
 std::vector<Precision> tensor_precisions(const Properties& gpu) {
   std::vector<Precision> precisions;
   for (const TensorFormat& format : tensor_formats) {
-    if ((10 * gpu.major) + gpu.minor >= format.since) precisions.push_back(format.precision);
+    if (capability_of(gpu) >= format.since) precisions.push_back(format.precision);
   }
   return precisions;
 }
 
+Flops product_flops(Count side) { return {2 * std::pow(static_cast<double>(side), 3)}; }
+
+Bytes product_scratch(Count side) { return word_size * (3 * side * side); }
+
 Count product_side(const Properties& gpu, Bytes scratch) {
   auto side = std::min<Count>(Count{128} * std::bit_floor(static_cast<std::uint32_t>(gpu.sms)), 8192);
-  while (word_size * (3 * side * side) > scratch) side /= 2;
+  while (product_scratch(side) > scratch) side /= 2;
   return side;
 }
 
@@ -123,7 +127,7 @@ Reading time_product(Precision precision, const Properties& gpu, const Buffer& s
     trial.check = [&] { check_product(product, numbers, format.result); };
     readings.push_back({.kernel = "cuBLASLt, " + std::to_string(side) + " square",
                         .size = (operand * 2) + result,
-                        .work = {.flops = {2 * std::pow(static_cast<double>(side), 3)}},
+                        .work = {.flops = product_flops(side)},
                         .time = measure(trial, effort)});
   }
   return fastest_of(readings);

@@ -20,7 +20,12 @@ double value_of(std::uint32_t bits, NumberType type);
 /// The precisions that a GPU of this generation has tensor cores for, and cuBLASLt can use.
 std::vector<Precision> tensor_precisions(const Properties& gpu);
 
-/// Enough for many waves of tiles on every SM, if three such matrices fit in `scratch`.
+/// Of a product of two square matrices.
+Flops product_flops(Count side);
+/// Room for its three matrices, in the widest type.
+Bytes product_scratch(Count side);
+
+/// Enough for many waves of tiles on every SM, or less if that does not fit in `scratch`.
 Count product_side(const Properties& gpu, Bytes scratch);
 
 /// The fastest of `algorithms` of cuBLASLt on square matrices of random numbers, which draw more power than
