@@ -21,12 +21,12 @@ struct Runner::Binding {
   /// Nothing for a tensor that stays in its kernel.
   [[nodiscard]] Matrix matrix(TensorId id) const {
     const Tensor& tensor = program.tensors[id];
-    const bool is_lasting = tensor.lifetime >= Lifetime::request;
-    const auto found = runner.m_matrices.find({is_lasting || tensor.block == pass.block ? id : stream,
-                                               is_lasting && tensor.block == pass.block ? pass.layer : 0});
+    const bool lasts = is_lasting(tensor);
+    const auto found = runner.m_matrices.find({lasts || tensor.block == pass.block ? id : stream,
+                                               lasts && tensor.block == pass.block ? pass.layer : 0});
     if (found == runner.m_matrices.end()) return {};
     Matrix matrix = found->second;
-    if (!is_lasting) matrix.rows = exact_count(evaluate(tensor.rows, {{group}}));
+    if (!lasts) matrix.rows = exact_count(evaluate(tensor.rows, {{group}}));
     return matrix;
   }
 

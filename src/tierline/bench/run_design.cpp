@@ -15,6 +15,18 @@ Bytes memory_of(const Variant& variant) {
   return size;
 }
 
+/// The launch's own, or else the device's choice.
+Schedule schedule_of(const kernels::Launch& launch, const kernels::Device& device) {
+  return std::visit(
+      [&](const auto& each) {
+        if constexpr (requires { each.schedule; }) {
+          if (each.schedule) return *each.schedule;
+        }
+        return device.schedule_for(launch);
+      },
+      launch);
+}
+
 Measured run_variant(const Variant& variant, bool is_tiled, const Testbed& testbed) {
   kernels::Device& device = testbed.device;
   kernels::Arena arena(device);

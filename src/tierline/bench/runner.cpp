@@ -18,6 +18,8 @@ using kernels::Type;
 /// Random weights keep keys and values within about this.
 constexpr float int8_cache_range = 8;
 
+constexpr const char* weights_remedy = "use --weights fp32, bf16, fp16, q8_0, q6_k or q4_0";
+
 Count head_dim_of(const Model& model) {
   constexpr auto families = make_names("llama", "mistral", "qwen2", "qwen3");
   refuse_if(std::ranges::find(families, model.family) == families.end(),
@@ -35,12 +37,9 @@ Type type_for(const Tensor& tensor) {
   const auto type = tensor.role == Role::token_ids ? Type::fp32 : type_of(tensor.format);
   const bool is_cache = tensor.role == Role::kv_cache;
   if (type && (is_cache ? *type <= Type::int8 : *type != Type::int8)) return *type;
-  throw InputError(
-      fmt::format("there is no kernel for {} in {}", tensor.name, tensor.format.name),
-      is_cache ? "use --kv fp32, bf16, fp16 or int8" : "use --weights fp32, bf16, fp16, q8_0, q6_k or q4_0");
+  throw InputError(fmt::format("there is no kernel for {} in {}", tensor.name, tensor.format.name),
+                   is_cache ? "use --kv fp32, bf16, fp16 or int8" : weights_remedy);
 }
-
-bool is_lasting(const Tensor& tensor) { return tensor.lifetime >= Lifetime::request; }
 
 }  // namespace
 
@@ -95,8 +94,7 @@ void Runner::order_passes(const Model& model) {
     const auto group = std::ranges::find(model.groups, run.first_layer,
                                          [](const LayerGroup& each) { return each.indices.front(); });
     refuse_if(group == model.groups.end() || std::ssize(group->indices) != run.repeats,
-              "its layers store their weights in different formats",
-              "use --weights fp32, bf16, fp16, q8_0, q6_k or q4_0");
+              "its layers store their weights in different formats", weights_remedy);
     for (const Count layer : group->indices) layers.push_back({block, layer});
   }
   std::ranges::sort(layers, {}, &Pass::layer);

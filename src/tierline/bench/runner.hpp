@@ -58,6 +58,9 @@ class Runner {
     Count layer = 0;
   };
 
+  /// Weights and caches, of which each layer has its own.
+  static bool is_lasting(const Tensor& tensor) { return tensor.lifetime >= Lifetime::request; }
+
   void order_passes(const Model& model);
   [[nodiscard]] std::vector<Pass> passes_of(const Tensor& tensor) const;
   [[nodiscard]] std::optional<Count> layer_of(const Pass& pass) const;

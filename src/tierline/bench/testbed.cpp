@@ -43,15 +43,4 @@ void require_room(const kernels::Device& device, std::string_view what, Bytes ne
             remedy);
 }
 
-Schedule schedule_of(const kernels::Launch& launch, const kernels::Device& device) {
-  return std::visit(
-      [&](const auto& each) {
-        if constexpr (requires { each.schedule; }) {
-          if (each.schedule) return *each.schedule;
-        }
-        return device.schedule_for(launch);
-      },
-      launch);
-}
-
 }  // namespace tierline::bench

@@ -28,7 +28,4 @@ Resource tile_boundary(const Machine& machine);
 void require_room(const kernels::Device& device, std::string_view what, Bytes needed,
                   const std::string& remedy);
 
-/// The launch's own, or else the device's choice.
-Schedule schedule_of(const kernels::Launch& launch, const kernels::Device& device);
-
 }  // namespace tierline::bench

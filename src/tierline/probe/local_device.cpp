@@ -44,6 +44,11 @@ class DeviceFileWriter {
     return m_datasheet != nullptr ? "measured_bandwidth" : "bandwidth";
   }
 
+  [[nodiscard]] const Curve* upload() const {
+    const auto found = std::ranges::find(m_device.curves, pinned_upload, &Curve::name);
+    return found == m_device.curves.end() ? nullptr : &*found;
+  }
+
   void write_identity() {
     if (is_gpu(m_device)) m_file.text("extends", m_datasheet != nullptr ? m_datasheet->id : "nvidia-gpu");
     m_file.text("name", device_name(m_device));
@@ -94,8 +99,7 @@ class DeviceFileWriter {
   void write_host() {
     m_file.table("host_link");
     if (m_datasheet == nullptr) m_file.text("name", "host link");
-    const auto upload = std::ranges::find(m_device.curves, pinned_upload, &Curve::name);
-    if (upload != m_device.curves.end()) write_link(*upload);
+    if (const Curve* curve = upload()) write_link(*curve);
     m_file.table("host");
     m_file.text("name", "host memory");
     reported("capacity", m_probe.cpu.levels.back().capacity);
@@ -115,9 +119,8 @@ class DeviceFileWriter {
     const auto rate_of = [](const Curve* curve) { return payload_rate(curve->points.back()).value; };
     const Curve* best = std::ranges::max(peers, {}, rate_of);
     // GPUs may be bridged in pairs, so the one peer of a quick probe may be no nearer than the host.
-    const auto upload = std::ranges::find(m_device.curves, pinned_upload, &Curve::name);
-    if (peers.size() == 1 && m_device.gpus_in_host > 2 && upload != m_device.curves.end() &&
-        rate_of(best) < 1.25 * rate_of(&*upload))
+    if (peers.size() == 1 && m_device.gpus_in_host > 2 && upload() != nullptr &&
+        rate_of(best) < 1.25 * rate_of(upload()))
       return;
     write_link(*best);
     if (m_datasheet != nullptr) return;
