@@ -21,7 +21,7 @@ constexpr Count head_width = 128;
 
 bool on_gpu(const Testbed& testbed) { return testbed.device.traits().is_gpu; }
 
-/// Enough of something that takes `each` to be past the caches, as a power of two.
+/// How many items of `each` bytes it takes to be past the caches, as a power of two.
 Count past_caches(const Testbed& testbed, Bytes each) {
   const Bytes enough = std::max(cache_size(testbed.machine) * 4, Bytes{Count{128} << 20U});
   return static_cast<Count>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(enough.value, each.value))));
@@ -255,7 +255,7 @@ Design stride(const Testbed& testbed, Count numbers) {
   return design;
 }
 
-/// The usual size of an experiment in which a unit of it takes `each` in the smallest variant.
+/// The usual size of an experiment whose smallest variant has so many `numbers` for each unit of size.
 auto enough_of(Type type, Count numbers) {
   return
       [each = Bytes{row_bytes(type, numbers)}](const Testbed& testbed) { return past_caches(testbed, each); };

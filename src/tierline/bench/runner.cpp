@@ -114,7 +114,7 @@ std::optional<Count> Runner::layer_of(const Pass& pass) const {
   return m_program.blocks[pass.block].is_layer ? std::optional(pass.layer) : std::nullopt;
 }
 
-/// What passes between the operators of one stage is not.
+/// False for what passes between the operators of one stage.
 bool Runner::is_stored(TensorId id) const {
   const std::optional<OperatorId> producer = m_program.tensors[id].producer;
   return !producer || std::ranges::any_of(
@@ -154,7 +154,7 @@ Matrix Runner::make(TensorId id, Count layer, const CheckpointWeights* checkpoin
   }
   if (const Count first = m_program.blocks[tensor.block].first_layer; layer != first)
     return m_arena.copy_of(m_matrices.at({id, first}));
-  // A matrix of these passes on numbers of the size that it gets.
+  // With a variance of 1 / columns, a product's results are as large as its inputs.
   return m_arena.random(type, rows, tensor.columns,
                         rows > 1 ? std::sqrt(3 / static_cast<float>(tensor.columns)) : 1);
 }

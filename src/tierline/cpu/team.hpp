@@ -36,7 +36,7 @@ class Team {
   Topology m_topology;
   bool m_pins;
   std::atomic<bool> m_is_pinned = m_pins;
-  const Job* m_job = nullptr;  ///< none: go home
+  const Job* m_job = nullptr;  ///< null tells the members to end
   alignas(128) std::atomic<unsigned> m_started = 0;
   alignas(128) std::atomic<unsigned> m_unfinished = 0;
   std::vector<std::jthread> m_threads;

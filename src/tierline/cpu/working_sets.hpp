@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "tierline/cpu/topology.hpp"
@@ -13,7 +12,8 @@ struct WorkingSet {
   bool is_affected_by_cache = false;
 };
 
-/// For all threads together: four times their caches, unless `budget` is less.
+/// For all threads together: eight times their caches within 256 MiB to 1 GiB, and at least four times. A
+/// `budget` under four times leaves it affected by them.
 WorkingSet beyond_caches(std::span<const Cache> caches, Bytes budget);
 
 /// For each thread: half of its share of the first cache, or midway on a log scale between its shares of this

@@ -15,7 +15,7 @@ class Rig {
   /// Holds nothing from one trial to the next.
   [[nodiscard]] const Buffer& scratch() const { return m_scratch; }
 
-  /// May read a little less than `size`, and says so.
+  /// May read a little less than `size`; the reading has what it did read.
   Reading read(Bytes size);
   Reading write(Bytes size);
   /// Between two arrays of this size, by our kernel or by cudaMemcpy.

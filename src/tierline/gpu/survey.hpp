@@ -5,8 +5,7 @@
 
 namespace tierline::gpu {
 
-/// Runs every CUDA kernel on one of the GPUs that take_census() counts, checks it and times it. Throws
-/// InputError if the GPU cannot be used at all.
+/// Measures one of the GPUs that take_census() counts. Throws InputError if it cannot be used at all.
 Survey survey(int gpu, const SurveyScope& scope, const Progress& progress);
 
 }  // namespace tierline::gpu

@@ -38,8 +38,8 @@ struct Q4Block {
   std::array<std::uint8_t, 16> nibbles;
 };
 
-/// q6_k. Each number is its steps plus 32, in six bits. Number 128 h + 32 q + i has the low four in half q /
-/// 2 of low[64 h + 32 (q % 2) + i], and the high two in quarter q of high[32 h + i].
+/// q6_k. Each number is its steps plus 32, in six bits. Number 128 h + 32 q + i has the low four in nibble
+/// q / 2 of low[64 h + 32 (q % 2) + i], and the high two in quarter q of high[32 h + i].
 struct Q6Block {
   std::array<std::uint8_t, 128> low;
   std::array<std::uint8_t, 64> high;

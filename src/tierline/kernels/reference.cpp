@@ -52,7 +52,7 @@ void require_near(double found, Expected expected, const char* kernel, Count row
                     std::to_string(found) + ", not " + std::to_string(expected.value));
 }
 
-/// Evenly spread, in a way that no tile lines up with.
+/// Evenly spread, from the first to the last.
 std::vector<Count> sample_of(Count count, Count samples) {
   std::vector<Count> chosen(std::min(count, samples));
   std::iota(chosen.begin(), chosen.end(), 0);

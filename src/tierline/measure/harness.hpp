@@ -11,8 +11,8 @@ namespace tierline {
 
 /// How long to spend on one figure.
 struct Effort {
-  Seconds sample{
-      0.002};  ///< work is repeated until a sample lasts this long, so that the clock's cost vanishes
+  /// Work is repeated until a sample lasts this long, so that the clock's cost vanishes.
+  Seconds sample{0.002};
   Seconds budget{0.05};  ///< sampling ends here, settled or not
   Count least_samples = 7;
   Share tolerance{0.005};  ///< samples have settled when their median's standard error is within this

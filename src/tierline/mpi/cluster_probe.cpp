@@ -143,8 +143,8 @@ class ClusterProber {
   std::optional<int> m_gpu;
   Bytes m_largest;
   Count m_gpus_in_host = 0;  ///< that its ranks have between them, though each may be shown only its own
-  std::unique_ptr<Transport>
-      m_transport;  ///< a member, so that an error aborts before NCCL waits to be closed
+  /// A member, so that an error aborts before NCCL waits to be closed.
+  std::unique_ptr<Transport> m_transport;
   Cluster m_cluster;
 };
 

@@ -10,7 +10,7 @@
 namespace tierline::mpi {
 namespace {
 
-/// Nothing tells the others that the command line asked for help, or was wrong.
+/// What rank 0 sends the others. It is empty if the command line asked for help, or was wrong.
 using Order = std::optional<cli::ProbeRequest>;
 
 int lead(std::span<const std::string> words) {

@@ -73,7 +73,7 @@ void narrow_to_bf16(std::span<const float> from, std::uint16_t* to) {
   });
 }
 
-/// So does its stand-in for the instruction.
+/// Without the instruction, Highway's conversion to fp16 truncates too.
 HWY_INLINE void narrow_to_fp16(std::span<const float> from, std::uint16_t* to) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   for_each_vector(from.size(), [&]<class Tag>(Tag tag, std::size_t i) HWY_ATTR {

@@ -209,7 +209,7 @@ __device__ inline void store_q8_1(const OutputLine& line, const Span& span) {
       steps[i] = nearest_step(numbers[i] * inverse);
       own_sum += fmaf(numbers[i], 0, static_cast<float>(steps[i]));
     }
-    // Zero times a NaN is one, so a NaN among the numbers spoils the sum and the scale, and is not lost.
+    // Zero times a NaN is a NaN, so one among the numbers spoils the sum and the scale, and is not lost.
     const float total = step * over_lanes<Sum, block_lanes>(own_sum);
     const unsigned scales = ptx::round_to_fp16(fmaf(total, 0, step), total);
     if (column >= span.columns) continue;
