@@ -1,9 +1,7 @@
 """Times tierline's kernels and their peers in turn, and prints the median of each turn's ratio."""
 
 import argparse
-import json
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from json_output import output_of
 from llama_cpp_files import gguf_of
 
 DECODE_STEPS = 64
@@ -29,10 +28,6 @@ class Pair:
     ours: float
     theirs: float
     target: float
-
-
-def output_of(*words: object) -> Any:
-    return json.loads(subprocess.run([str(word) for word in words], check=True, capture_output=True).stdout)
 
 
 def median_time(work: Callable[[], object], wait: Callable[[], object] = lambda: None, repeats: int = 1) -> float:

@@ -5,22 +5,16 @@ The machine is probed before each model's turn, and the probe with the median me
 
 import argparse
 import csv
-import json
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from json_output import output_of
 from llama_cpp_files import gguf_of
 
 GENERATED = 32
 Run = tuple[str, str, int, int, str]  # model, weights, input, output, metric
-
-
-def output_of(*words: object) -> Any:
-    return json.loads(subprocess.run([str(word) for word in words], check=True, capture_output=True).stdout)
 
 
 def timed_runs(arguments: argparse.Namespace, model: str, threads: int, folder: Path) -> Iterator[tuple[Run, float]]:

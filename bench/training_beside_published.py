@@ -5,13 +5,13 @@ docs/accuracy.md describes the folder of measurements.
 
 import argparse
 import csv
-import json
 import re
 import statistics
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
+
+from json_output import output_of
 
 Row = dict[str, str]
 GIB = 2**30
@@ -65,7 +65,7 @@ def ask(tierline: str, data: Path, row: Row, flags: list[str]) -> Any:
     } | {"--" + column.replace("_", "-"): row[column] for column in COLUMNS if row[column]}
     command = [tierline, "train", str(data / "models" / row["config"]), *noted_flags(row), *flags]
     command += [word for flag in stated.items() for word in flag]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return output_of(*command)
 
 
 def memory_group(row: Row) -> str:

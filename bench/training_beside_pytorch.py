@@ -4,8 +4,6 @@ It compares the FLOPs with FlopCounterMode's, and the bytes saved for the backwa
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from typing import Any
 import peft
 import torch
 import transformers
+from json_output import output_of
 from torch.utils.flop_counter import FlopCounterMode
 
 SHAPE: dict[str, Any] = {
@@ -94,8 +93,7 @@ def ours(run: Run, tierline: str, folder: str) -> tuple[int, int]:
         "--fusion": "none",
         "--format": "json",
     } | ({"--lora-rank": run.lora_rank} if run.lora_rank else {})
-    command = [tierline, "train", folder, *(str(word) for flag in flags.items() for word in flag)]
-    answer = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    answer = output_of(tierline, "train", folder, *(word for flag in flags.items() for word in flag))
     flops = answer["step"]["scheduled_flops" if run.attention == "naive" else "flops"]
     return round(flops), answer["capacity"]["saved_bytes_per_micro_batch"]
 
