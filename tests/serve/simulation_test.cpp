@@ -247,6 +247,17 @@ TEST(Simulation, APipelineKeepsEveryStageAtWork) {
   EXPECT_LT(serving.summary.duration / serve(question).summary.duration, 1.5);
 }
 
+TEST(Serving, TriesMoreRoomOnlyIfAsked) {
+  ServingQuestion question = small_server({.concurrency = 32, .requests = 96, .mean = {1, 100, 50}});
+  question.deployment.flags.max_sequences = 4;
+  const Serving with = serve(question);
+  question.tries_more_room = false;
+  const Serving without = serve(question);
+  EXPECT_TRUE(with.relieved);
+  EXPECT_FALSE(without.relieved);
+  EXPECT_EQ(without.summary.duration.value, with.summary.duration.value);
+}
+
 TEST(Serving, TellsCapacityFromBandwidthAndFromCompute) {
   const auto limit_of = [](Count clients, Workload mean, double fraction) {
     ServingQuestion question =

@@ -186,7 +186,7 @@ Serving serve(const ServingQuestion& question, const Progress& progress) {
   }
   if (is_open) widen_by_feedback(serving, question, part_of(progress, simulated, 0.9));
   serving.bottleneck = bottleneck_of(service, serving.simulation);
-  serving.relieved = with_twice_the_room(serving, part_of(progress, 0.9, 1));
+  if (question.tries_more_room) serving.relieved = with_twice_the_room(serving, part_of(progress, 0.9, 1));
   judge_steadiness(serving);
   progress("", 1);
   return serving;

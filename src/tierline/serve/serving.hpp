@@ -15,6 +15,7 @@ struct ServingQuestion {
   Slo slo;
   bool finds_rate = false;  ///< the load's rate is then the highest that meets the SLO
   std::size_t most_stints = 0;
+  bool tries_more_room = true;  ///< fills in Serving::relieved, at the cost of a second simulation
 };
 
 Service start_service(const ServingQuestion& question, const Requests& requests);

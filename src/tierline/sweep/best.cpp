@@ -71,7 +71,8 @@ struct Search {
 
   /// The clients' first requests come all at once, as no real load does, so they only warm the server up.
   [[nodiscard]] SimulatedPoint trial_of(std::size_t point) const {
-    SimulatedPoint trial{point, {.deployment = whole_deployment(grid, point), .slo = slo}};
+    SimulatedPoint trial{point,
+                         {.deployment = whole_deployment(grid, point), .slo = slo, .tries_more_room = false}};
     Deployment& deployment = trial.question.deployment;
     const Workload workload = deployment.workload;
     trial.question.load = {.concurrency = workload.batch,
