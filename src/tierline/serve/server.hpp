@@ -31,9 +31,7 @@ inline bool needs_mixing_flag(const Deployment& deployment) {
 }
 
 /// The tokens that a sequence adds in a step of decode, its drafts included.
-inline Count decode_tokens(const Server& server) {
-  return 1 + (server.deployment.speculation ? server.deployment.speculation->tokens : 0);
-}
+inline Count decode_tokens(const Server& server) { return 1 + drafted_tokens(server.deployment); }
 
 /// What a request of so many tokens has in the cache at its end. The last is never fed back, and no draft
 /// goes beyond it.

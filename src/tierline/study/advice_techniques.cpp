@@ -13,12 +13,6 @@ namespace {
 /// A draft model is worth trying if it is this many times narrower and shallower, taken together.
 constexpr double least_draft_ratio = 8;
 
-Count kernels_in(const Setup& setup) {
-  Count kernels = 0;
-  for (const Program& stage : setup.stages) kernels += kernel_count(stage);
-  return kernels;
-}
-
 void try_fusion(Adviser& adviser) {
   if (adviser.base.attention == AttentionKernel::naive) {
     adviser.consider("--attention flash",

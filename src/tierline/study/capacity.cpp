@@ -69,15 +69,15 @@ Holdings holdings_for(const Setup& setup, std::size_t stage, const Deployment& d
       peak_activation_bytes(program, largest_prefill_pass(prompts_of(setup, deployment, workload), chunk));
   if (workload.output > 1) activations = std::max(activations, peak_activation_bytes(program, last));
 
-  const bool drafts = stage + 1 == setup.stages.size();
+  const Program* draft = draft_on(setup, stage);
   const auto cached = [&](Role role) {
     return resident_bytes(program, role, last) +
-           (drafts && setup.draft ? resident_bytes(*setup.draft, role, last) : Bytes{});
+           (draft != nullptr ? resident_bytes(*draft, role, last) : Bytes{});
   };
   return {.weights = weight_bytes(program),
           .vision = program.idle.vision,
           .prediction = program.idle.prediction,
-          .draft = drafts ? setup.draft_weights : Bytes{},
+          .draft = draft != nullptr ? setup.draft_weights : Bytes{},
           .kv = cached(Role::kv_cache),
           .index_cache = cached(Role::index_cache),
           .state = cached(Role::state),

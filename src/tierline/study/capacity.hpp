@@ -27,7 +27,8 @@ inline Bytes weights_in(const Holdings& held) {
   return held.weights + held.vision + held.prediction + held.draft;
 }
 inline Bytes caches_in(const Holdings& held) { return held.kv + held.index_cache + held.state; }
-inline Bytes sum_of(const Holdings& held) { return weights_in(held) + caches_in(held) + held.activations; }
+inline Bytes stored_in(const Holdings& held) { return weights_in(held) + caches_in(held); }
+inline Bytes sum_of(const Holdings& held) { return stored_in(held) + held.activations; }
 
 /// What an engine takes beyond that.
 struct Reserves {

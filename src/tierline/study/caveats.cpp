@@ -219,16 +219,12 @@ Caveats caveats_for(const Deployment& deployment, const Evaluation& evaluation) 
                last_step(setup, deployment, deployment.workload));
   note_batch(caveats, deployment, evaluation);
 
-  Count kernels = 0;
   Count collectives = 0;
-  for (const Program& stage : setup.stages) {
-    kernels += kernel_count(stage);
-    collectives += collective_count(stage);
-  }
+  for (const Program& stage : setup.stages) collectives += collective_count(stage);
   caveats.left_out.push_back(
       fmt::format("Of the floor: launching {}{} a step, and the host's work. Of the estimate too: tokenizing "
                   "and queueing.",
-                  count_of(kernels, "kernel"),
+                  count_of(kernels_in(setup), "kernel"),
                   collectives > 0 ? " and the latency of " + count_of(collectives, "collective") : ""));
   add_new(caveats, standing_caveats(deployment, evaluation));
   return caveats;

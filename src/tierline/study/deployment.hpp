@@ -95,4 +95,12 @@ Count host_count(const Deployment& deployment);
 /// miss.
 double tokens_per_round(const Speculation& speculation);
 
+/// Without speculation a round is a plain step of decode, which drafts nothing and yields one token.
+inline Count drafted_tokens(const Deployment& deployment) {
+  return deployment.speculation ? deployment.speculation->tokens : 0;
+}
+inline double tokens_per_round(const Deployment& deployment) {
+  return deployment.speculation ? tokens_per_round(*deployment.speculation) : 1;
+}
+
 }  // namespace tierline

@@ -81,8 +81,8 @@ void add_engine(std::span<Capacity> stages, const EngineProfile& profile, const 
     };
     Bytes activations = std::max(activations_of(setup.stages[stage.stage]), stage.held.activations);
     // llama.cpp gives a draft a buffer of its own.
-    if (setup.draft && stage.stage + 1 == stages.size() && runs_llama_cpp(deployment))
-      activations += activations_of(*setup.draft);
+    if (const Program* draft = draft_on(setup, stage.stage); draft != nullptr && runs_llama_cpp(deployment))
+      activations += activations_of(*draft);
     Overheads overheads = fixed_overheads(profile, deployment.model, setup.plan, deployment.machine);
     overheads.activations = activations;
     const Bytes weights = weights_in(stage.held);
@@ -115,7 +115,7 @@ void add_engine(std::span<Capacity> stages, const EngineProfile& profile, const 
 CacheShape shape_of(const Setup& setup, std::size_t stage) {
   CacheShape shape;
   add_caches(shape, setup.stages[stage]);
-  if (setup.draft && stage + 1 == setup.stages.size()) add_caches(shape, *setup.draft);
+  if (const Program* draft = draft_on(setup, stage)) add_caches(shape, *draft);
   return shape;
 }
 

@@ -8,6 +8,15 @@
 namespace tierline {
 namespace {
 
+/// The one that reads these weights, or runs on this device.
+EngineKind usual_engine(const Deployment& deployment) {
+  const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
+  const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
+                        deployment.machine.vendor == "Apple" || is_cpu(deployment.machine);
+  if (is_local) return EngineKind::llama_cpp;
+  return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
+}
+
 /// The timed engine cuts prompts into steps, whether or not it was named.
 Count timed_chunk(const Deployment& deployment) {
   if (deployment.engine) return chunk_limit(deployment, deployment.workload).value_or(max_count);
@@ -38,9 +47,8 @@ struct StepListing {
 
   /// Of all the generated tokens but the first.
   [[nodiscard]] Timeline decode() const {
-    const auto& speculation = deployment.speculation;
-    const Count drafted = speculation ? speculation->tokens : 0;
-    const double yield = speculation ? tokens_per_round(*speculation) : 1;
+    const Count drafted = drafted_tokens(deployment);
+    const double yield = tokens_per_round(deployment);
     Timeline timeline;
     append(timeline, timeline_of(through(setup.stages), decode_run(prompts, workload, 1 + drafted)),
            1 / yield);
@@ -70,14 +78,6 @@ Floors true_floors(const Deployment& deployment, const Evaluation& evaluation) {
 }
 
 }  // namespace
-
-EngineKind usual_engine(const Deployment& deployment) {
-  const Storage storage = choose_storage(deployment.model, deployment.weights, deployment.kv);
-  const bool is_local = is_ggml(storage.weights, deployment.model) || storage.kv.block_elements > 1 ||
-                        deployment.machine.vendor == "Apple" || is_cpu(deployment.machine);
-  if (is_local) return EngineKind::llama_cpp;
-  return deployment.streamed.kv_share > 0 ? EngineKind::transformers : EngineKind::vllm;
-}
 
 Deployment with_engine(Deployment deployment) {
   if (deployment.engine) return deployment;

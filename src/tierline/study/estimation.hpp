@@ -6,10 +6,7 @@
 
 namespace tierline {
 
-/// The one that reads these weights, or runs on this device.
-EngineKind usual_engine(const Deployment& deployment);
-
-/// Under the latest release of the usual engine, if none was named.
+/// If no engine was named: under the latest release of the usual one for these formats and this device.
 Deployment with_engine(Deployment deployment);
 
 /// The one that is named, or else the latest release of the usual one.

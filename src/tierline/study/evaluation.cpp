@@ -51,9 +51,8 @@ struct StagePricing {
 
   /// Of all the generated tokens but the first.
   [[nodiscard]] std::vector<Phase> decode() const {
-    const auto& speculation = deployment.speculation;
-    const Count drafted = speculation ? speculation->tokens : 0;
-    const double yield = speculation ? tokens_per_round(*speculation) : 1;
+    const Count drafted = drafted_tokens(deployment);
+    const double yield = tokens_per_round(deployment);
     std::vector<Phase> phases;
     phases.reserve(setup.stages.size());
     for (const Program& stage : setup.stages)

@@ -73,7 +73,7 @@ Count fewest_conceivable(Deployment deployment) {
   deployment.streamed.weight_bytes = {};
   const Holdings held = holdings_for(set_up(deployment), 0, deployment, deployment.workload);
   const Bytes room = scaled(memory_capacity(deployment.machine), 1 - deployment.headroom.share);
-  return ceil_div((weights_in(held) + caches_in(held)).value, std::max<Count>(room.value, 1));
+  return ceil_div(stored_in(held).value, std::max<Count>(room.value, 1));
 }
 
 /// Finds splits of one replica that fit.

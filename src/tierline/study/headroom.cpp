@@ -7,8 +7,7 @@ namespace {
 
 Bytes stored_on(const Setup& setup, std::size_t stage, const Deployment& deployment,
                 const Workload& workload) {
-  const Holdings held = holdings_for(setup, stage, deployment, workload);
-  return weights_in(held) + caches_in(held);
+  return stored_in(holdings_for(setup, stage, deployment, workload));
 }
 
 }  // namespace
@@ -39,7 +38,7 @@ Growth growth_for(const Setup& setup, const Deployment& deployment, const Capaci
           .offloaded = Bytes{} - offloaded,
           .kv_growth = at_end - at_start,
           .burst = in_burst - at_end,
-          .failed_hosts = weights_in(capacity.held) + caches_in(capacity.held) - in_burst};
+          .failed_hosts = stored_in(capacity.held) - in_burst};
 }
 
 }  // namespace tierline

@@ -68,9 +68,15 @@ Setup set_up(const Deployment& deployment, Coverage coverage) {
   return setup;
 }
 
+Count kernels_in(const Setup& setup) {
+  Count kernels = 0;
+  for (const Program& stage : setup.stages) kernels += kernel_count(stage);
+  return kernels;
+}
+
 Program listing_of(const Setup& setup, std::size_t stage) {
-  const bool drafts = stage + 1 == setup.stages.size();
-  return drafts && setup.draft ? joined(setup.stages[stage], *setup.draft, "draft_") : setup.stages[stage];
+  const Program* draft = draft_on(setup, stage);
+  return draft != nullptr ? joined(setup.stages[stage], *draft, "draft_") : setup.stages[stage];
 }
 
 Count sequences_here(const Deployment& deployment, const Workload& workload) {
@@ -104,8 +110,7 @@ SequenceGroup drafted_prompts(SequenceGroup prompts, const Deployment& deploymen
 Step last_step(const Setup& setup, const Deployment& deployment, const Workload& workload) {
   const SequenceGroup prompts = prompts_of(setup, deployment, workload);
   if (workload.output == 1) return {{prompts}};
-  const Count drafted = deployment.speculation ? deployment.speculation->tokens : 0;
-  return {{after_prompts(prompts, workload.input + workload.output - 2, 1 + drafted)}};
+  return {{after_prompts(prompts, workload.input + workload.output - 2, 1 + drafted_tokens(deployment))}};
 }
 
 std::optional<Count> chunk_limit(const Deployment& deployment, const Workload& workload) {
@@ -127,7 +132,7 @@ Paging paging_for(const Deployment& deployment) {
   paging.keeps_every_token =
       deployment.flags.full_windows || (runs_llama_cpp(deployment) && slides_throughout);
   // A rejected draft must be taken back, so an engine keeps the state after each.
-  if (deployment.speculation) paging.state_copies += deployment.speculation->tokens;
+  paging.state_copies += drafted_tokens(deployment);
   return paging;
 }
 

@@ -22,6 +22,14 @@ struct Setup {
 
 Setup set_up(const Deployment& deployment, Coverage coverage = Coverage::all);
 
+/// The draft, if it runs on the devices of `stage`; otherwise null.
+inline const Program* draft_on(const Setup& setup, std::size_t stage) {
+  return setup.draft && stage + 1 == setup.stages.size() ? &*setup.draft : nullptr;
+}
+
+/// Of a step through all the stages, without a draft's.
+Count kernels_in(const Setup& setup);
+
 /// All that the devices of one stage run: the program that the rows of its ledgers point into.
 Program listing_of(const Setup& setup, std::size_t stage);
 
