@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "tierline/core/limits.hpp"
+#include "tierline/study/capacity.hpp"
 #include "tierline/study/engine_capacity.hpp"
 #include "tierline/study/engine_limits.hpp"
-#include "tierline/study/placement_caveats.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {

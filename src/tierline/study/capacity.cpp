@@ -10,6 +10,7 @@
 #include "tierline/core/limits.hpp"
 #include "tierline/program/residency.hpp"
 #include "tierline/study/engine_capacity.hpp"
+#include "tierline/study/engine_limits.hpp"
 #include "tierline/study/search.hpp"
 
 namespace tierline {
@@ -140,6 +141,30 @@ std::optional<Count> longest_input(const Setup& setup, const Deployment& deploym
   const Workload& workload = deployment.workload;
   return last_fitting(setup, deployment, view, &Workload::input, workload.prefix + 1,
                       limits::tokens - workload.output);
+}
+
+std::string describe_shortage(const Deployment& deployment, const Capacity& capacity) {
+  const Workload peak = at_peak(deployment, deployment.workload, deployment.headroom);
+  const EngineFlags& flags = deployment.flags;
+  if (spare(capacity).value < 0 && capacity.refusal != Refusal::fraction)
+    return fmt::format("a device is {} short", display(Bytes{} - spare(capacity)));
+  switch (capacity.refusal) {
+    case Refusal::fraction:
+      return fmt::format("a memory fraction of {} takes more than {}; lower it",
+                         capacity.memory_fraction.value_or(1),
+                         capacity.held_back.value > 0 ? "--headroom leaves" : "the driver leaves free");
+    case Refusal::sequences:
+      return fmt::format("a replica gets {}, and the engine runs at most {}",
+                         count_of(peak.batch / deployment.parallel.data, "sequence"),
+                         display(most_sequences(deployment).value_or(0)));
+    case Refusal::context:
+      return fmt::format("a request has {}, and the engine takes at most {}",
+                         count_of(peak.input + peak.output, "token"), display(flags.max_context.value_or(0)));
+    case Refusal::host:
+    case Refusal::none: break;
+  }
+  return fmt::format("a host needs {} and has {}", display(capacity.on_host),
+                     display(tierline::capacity(deployment.machine, Resource::host).value_or(Bytes{})));
 }
 
 }  // namespace tierline

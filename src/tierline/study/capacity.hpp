@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "tierline/study/setup.hpp"
 
@@ -102,5 +103,8 @@ std::optional<Count> largest_batch(const Setup& setup, const Deployment& deploym
                                    View view = View::engine);
 std::optional<Count> longest_input(const Setup& setup, const Deployment& deployment,
                                    View view = View::engine);
+
+/// Such as "a device is 2.1 GiB short", for a deployment that does not fit.
+std::string describe_shortage(const Deployment& deployment, const Capacity& capacity);
 
 }  // namespace tierline

@@ -12,6 +12,7 @@
 #include "tierline/machine/achieved.hpp"
 #include "tierline/machine/figures.hpp"
 #include "tierline/program/residency.hpp"
+#include "tierline/study/capacity_caveats.hpp"
 #include "tierline/study/placement_caveats.hpp"
 
 namespace tierline {

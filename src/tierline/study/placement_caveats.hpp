@@ -13,11 +13,4 @@ void note_placement(Caveats& caveats, const Deployment& deployment, const Setup&
 /// How the fixed batch is dealt and cut, and whether it fits.
 void note_batch(Caveats& caveats, const Deployment& deployment, const Evaluation& evaluation);
 
-/// The engine, and what the verdict on fitting rests on.
-void note_capacity(Caveats& caveats, const Deployment& deployment, const Setup& setup,
-                   const Capacity& capacity);
-
-/// Such as "a device is 2.1 GiB short", for a deployment that does not fit.
-std::string describe_shortage(const Deployment& deployment, const Capacity& capacity);
-
 }  // namespace tierline

@@ -7,7 +7,6 @@
 #include "tierline/core/error.hpp"
 #include "tierline/core/parallel.hpp"
 #include "tierline/study/estimation.hpp"
-#include "tierline/study/placement_caveats.hpp"
 
 namespace tierline {
 namespace {
