@@ -22,6 +22,9 @@ constexpr auto names_of(EngineKind /*tag*/) {
                     "torchtitan", "megatron");
 }
 
+/// Those that batch requests continuously and bring their own collectives.
+constexpr bool is_gpu_server(EngineKind kind) { return kind <= EngineKind::tensorrt_llm; }
+
 enum class Purpose : std::uint8_t { inference, training };
 
 constexpr Purpose purpose_of(EngineKind kind) {

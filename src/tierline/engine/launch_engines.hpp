@@ -51,6 +51,8 @@ inline constexpr std::string_view state_format_effect =
     "changes how recurrent state is kept; the prediction assumes the model's default";
 inline constexpr std::string_view host_cache_effect =
     "keeps or sends cache outside the device, which is not counted";
+inline constexpr std::string_view whole_prompts_effect =
+    "runs each prompt in one step; the prediction splits long ones";
 inline constexpr std::string_view unread_draft_effect =
     "asks for a kind of draft that cannot be read as a model, so the prediction is without speculation";
 

@@ -138,7 +138,7 @@ ReadLaunch read_sglang_call(const EngineCall& call) {
   if (const auto tokens = flags.count("--chunked-prefill-size", groups, limits::tokens, "-1 0")) {
     launch.chunk_tokens = *tokens / groups;
   } else {
-    flags.put_back("--chunked-prefill-size", "runs each prompt in one step; the prediction splits long ones");
+    flags.put_back("--chunked-prefill-size", whole_prompts_effect);
   }
   launch.max_context = flags.count("--context-length", 1, limits::tokens);
   launch.page_tokens = flags.count("--page-size", 1, limits::tokens);

@@ -183,6 +183,10 @@ Timed Estimator::time(const Job& job) {
   return work;
 }
 
+Seconds Estimator::expected_time(std::span<const Pass> timeline, Seconds floor) {
+  return std::max(total_of(time(timeline).timing), floor);
+}
+
 Estimate Estimator::estimate(const Timed& work, Seconds floor, std::span<const Gap> gaps, Seconds at_least) {
   const Timing& timing = work.timing;
   const Seconds total = total_of(timing);

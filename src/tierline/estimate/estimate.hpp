@@ -59,6 +59,9 @@ class Estimator {
   Timed time(std::span<const Pass> timeline);
   Timed time(const Job& job);
 
+  /// The time alone, without its parts or its range. No estimate is below `floor`.
+  Seconds expected_time(std::span<const Pass> timeline, Seconds floor);
+
   /// `gaps` are those that no evidence can close.
   Estimate estimate(const Timed& work, Seconds floor, std::span<const Gap> gaps = {}, Seconds at_least = {});
 

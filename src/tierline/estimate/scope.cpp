@@ -52,7 +52,7 @@ Platform platform_of(const Machine& machine, std::optional<EngineRelease> engine
 
 std::string_view group_of(EngineKind engine) {
   if (purpose_of(engine) == Purpose::training) return "trainer";
-  return engine <= EngineKind::tensorrt_llm ? "server" : name_of(engine);
+  return is_gpu_server(engine) ? "server" : name_of(engine);
 }
 
 std::string releases_in(const Scope& scope) {

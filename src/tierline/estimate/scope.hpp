@@ -44,8 +44,7 @@ inline bool trains(const Platform& platform) {
   return platform.engine && purpose_of(platform.engine->kind) == Purpose::training;
 }
 
-/// "server" for those that batch requests and bring their own collectives, "trainer" for those that train;
-/// any other has its own name.
+/// "server" for the GPU servers, and "trainer" for those that train; any other has its own name.
 std::string_view group_of(EngineKind engine);
 
 /// Where constants hold. What is empty restricts nothing.

@@ -8,7 +8,9 @@
 namespace tierline {
 
 Seconds expected_time(const Observation& observation, const Calibration& calibration) {
-  const auto time = [&](const Job& job) { return std::max(total_of(time_of(job, calibration)), job.floor); };
+  const auto time = [&](const Job& job) {
+    return Estimator(job.platform, job.chip, calibration).expected_time(job.timeline, job.floor);
+  };
   return observation.relist ? time(observation.relist(calibration)) : time(observation.job);
 }
 

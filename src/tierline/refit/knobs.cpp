@@ -156,7 +156,7 @@ using Cells = std::set<std::pair<Platform, KernelClass>>;
 /// The kernels of servers were also timed alone, on many devices. What a single device shows beyond that is
 /// no trait of the engine, and stays with the device.
 Scope confined(Scope scope, const Platform& platform, Part part, const Cells& cells) {
-  if (!scope.whole_model || is_step(part) || !platform.engine || group_of(platform.engine->kind) != "server")
+  if (!scope.whole_model || is_step(part) || !platform.engine || !is_gpu_server(platform.engine->kind))
     return scope;
   Scope anywhere = scope;
   anywhere.device.clear();

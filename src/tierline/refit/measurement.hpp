@@ -19,6 +19,9 @@ struct Measurement : Observation {
   std::string label;
 };
 
+/// A published run speaks for every device of its product, and vouches for no host.
+inline void forget_own_device(Job& job) { job.platform.device[Kinship::own].clear(); }
+
 /// A source's rows share their errors, so a large one does not count in proportion.
 void weigh_by_source(std::vector<Measurement>& all);
 

@@ -57,7 +57,7 @@ std::vector<Measurement> read_model_rows(const std::filesystem::path& table,
                                cell("weights"), cell("kv_dtype"), deployment.parallel.tensor,
                                deployment.parallel.pipeline, workload.batch, workload.input, workload.output,
                                name_of(run.phase))});
-    all.back().job.platform.device[Kinship::own].clear();
+    forget_own_device(all.back().job);
   }
   std::ranges::move(read_served_rows(served, models), std::back_inserter(all));
   weigh_by_source(all);

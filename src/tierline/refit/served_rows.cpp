@@ -49,7 +49,7 @@ Job simulated_job(ServingQuestion question, Measure measure, const Calibration& 
   const Simulation simulation = simulate(service, requests, {.concurrency = question.load.concurrency});
   auto job = job_for(measure, service, simulation, summarize(simulation, requests));
   if (!job) throw InputError("no request has this metric", "check the row");
-  job->platform.device[Kinship::own].clear();
+  forget_own_device(*job);
   return *std::move(job);
 }
 

@@ -84,7 +84,7 @@ std::vector<Measurement> read_training_rows(const std::filesystem::path& table,
                    fmt::format("{} {} {} {} --seq {} --global-batch {} {}", cell("source"),
                                training.machine.id, training.model.name, cell("precision"), training.sequence,
                                training.global_batch, flags_between({}, layout))});
-    all.back().job.platform.device[Kinship::own].clear();
+    forget_own_device(all.back().job);
   }
   weigh_by_source(all);
   return all;

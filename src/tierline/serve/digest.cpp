@@ -39,7 +39,7 @@ Job Digest::job_for(const Server& server, Measure measure, Seconds value) const 
   // Only servers were measured under load. Any other engine keeps the ranges of its fixed batches.
   constexpr EnumMap<Measure, Subject> subjects{
       {Subject::served_ttft, Subject::served_tpot, Subject::served_duration}};
-  if (group_of(timed_engine(deployment).kind) == "server" && !is_cpu(deployment.machine))
+  if (is_gpu_server(timed_engine(deployment).kind) && !is_cpu(deployment.machine))
     job.subject = subjects[measure];
   for (const Kind* kind : std::span(kinds).first(count)) {
     const double times = (value / kind->cost.latency) * (kind->added / kept);

@@ -66,11 +66,11 @@ StepCost StepCosts::price(const Batch& batch) {
     }
   });
   Timeline timeline = timeline_of(*m_server, batch);
-  const Seconds latency = std::max(total_of(m_estimator.time(timeline).timing), floor.time);
+  const Seconds latency = m_estimator.expected_time(timeline, floor.time);
   StepCost cost{latency, latency, floor.time, limit_of(floor)};
   if (m_server->setup.stages.size() > 1) {
     timeline.front().in_flight = std::numeric_limits<double>::infinity();
-    cost.interval = std::max(total_of(m_estimator.time(timeline).timing), slowest);
+    cost.interval = m_estimator.expected_time(timeline, slowest);
   }
   return cost;
 }
@@ -98,7 +98,7 @@ Seconds StepCosts::transfer(Count tokens, const Server& sender, Resource link) {
   const auto time_at = [&](const Server& end, Traffic bytes) {
     const Call call = send_call(bytes, link, end.deployment.machine);
     const Pass pass{.stages = {{call}}};
-    return std::max(total_of(m_estimator.time({&pass, 1}).timing), std::get<TransferCall>(call.work).wire);
+    return m_estimator.expected_time({&pass, 1}, std::get<TransferCall>(call.work).wire);
   };
   return std::max(time_at(*m_server, as_traffic(most)),
                   time_at(sender, as_traffic(most) * (ranks_of(*m_server) / ranks_of(sender))));

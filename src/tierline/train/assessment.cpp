@@ -103,7 +103,7 @@ Assessment assess(const Training& training, const TrainingLayout& layout) {
   summarize_stages(result, plan, estimator);
 
   const std::vector<Gap> gaps = gaps_of(training, layout);
-  const TrainingStage& busiest = plan.staging.kinds[plan.staging.kind_of[result.busiest]];
+  const TrainingStage& busiest = stage_at(plan.staging, result.busiest);
   for (const TrainingPhase phase : every<TrainingPhase>) {
     TrainingLedger& own = result.phases[phase] = ledger_of(plan, busiest, phase);
     own.estimate =

@@ -174,7 +174,7 @@ Bytes sum_of(const HeldBytes& held, Holding first, Holding last) {
 }
 
 StageMemory memory_of(const StepPlan& plan, Count stage) {
-  const TrainingStage& kind = plan.staging.kinds[plan.staging.kind_of[stage]];
+  const TrainingStage& kind = stage_at(plan.staging, stage);
   StageMemory memory{.stage = stage};
   const HeldBytes held = standing(plan, kind);
   const std::vector<Backlog> backlogs = backlogs_of(plan, kind, memory);

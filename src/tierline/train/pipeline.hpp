@@ -25,6 +25,10 @@ struct Staging {
   std::vector<std::size_t> kind_of;  ///< each stage
 };
 
+inline const TrainingStage& stage_at(const Staging& staging, Count stage) {
+  return staging.kinds[staging.kind_of[stage]];
+}
+
 /// The layers of each virtual stage, in the order of the forward pass.
 std::vector<Count> chunk_layers(const Model& model, const TrainingLayout& layout);
 

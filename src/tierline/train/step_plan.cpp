@@ -95,7 +95,7 @@ StepPlan StepPlanner::plan(const TrainingLayout& layout) {
 
   std::map<Resource, Piece>& borders = m_borders[{split, layout.micro_batch}];
   for (Count stage = 0; stage + 1 < layout.pipeline; ++stage) {
-    const Resource link = plan.staging.kinds[plan.staging.kind_of[stage]].ahead;
+    const Resource link = stage_at(plan.staging, stage).ahead;
     if (!borders.contains(link))
       borders[link] = piece_of(
           lower_border(training.model, plan_of(training, layout), stage, stage_ranks(layout)), step, machine);

@@ -17,7 +17,7 @@ struct LayoutTrial {
 
 inline LayoutTrial trial_of(const StepPlan& plan, const TrainingMemory& memory, const Floor& floor,
                             Estimator& estimator) {
-  const Seconds time = std::max(total_of(estimator.time(timeline_of(plan)).timing), floor.time);
+  const Seconds time = estimator.expected_time(timeline_of(plan), floor.time);
   return {plan.layout, peak_of(memory), fullness_of(memory), fits(memory), floor, time};
 }
 
