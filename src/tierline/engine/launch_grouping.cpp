@@ -12,8 +12,7 @@ constexpr std::string_view switch_verbs = "enable disable no skip trust use enfo
 /// With one of these in its name, a flag may well take a value that has a slash.
 constexpr std::string_view path_nouns =
     "dir path file folder tokenizer template model name url endpoint plugin config certs certfile keyfile "
-    "dataset "
-    "json revision cls class";
+    "dataset json revision cls class";
 constexpr std::string_view secret_nouns = "key keys token secret password hft";
 
 bool is_flag_word(const ShellWord& word) {

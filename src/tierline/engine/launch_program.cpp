@@ -40,14 +40,12 @@ constexpr auto engine_programs = std::to_array<EngineProgram>({
 /// Only these are searched for an engine, so that `pkill llama-server` is not taken for a launch.
 constexpr std::string_view command_starters =
     "env export set sudo doas nohup exec time timeout nice setsid stdbuf numactl taskset srun mpirun nsys uv "
-    "uvx "
-    "pipx poetry pixi conda mamba micromamba apptainer singularity docker podman nerdctl sh bash zsh py";
+    "uvx pipx poetry pixi conda mamba micromamba apptainer singularity docker podman nerdctl sh bash zsh py";
 
 /// Every other option of `docker run` takes a value.
 constexpr std::string_view container_switches =
     "--rm --detach --interactive --tty --init --privileged --read-only --publish-all --quiet "
-    "--no-healthcheck "
-    "--oom-kill-disable --sig-proxy --replace";
+    "--no-healthcheck --oom-kill-disable --sig-proxy --replace";
 
 std::string program_name(const ShellWord& word) {
   // A notebook puts "!" before a command.

@@ -69,8 +69,8 @@ constexpr auto llama_flags = std::to_array<EngineFlag>({
      FlagValues::one, draft_placement_effect},
     {"--spec-draft-cpu-moe --cpu-moe-draft -cmoed", FlagValues::none, draft_placement_effect},
     {"--spec-default --gpt-oss-20b-default --gpt-oss-120b-default --fim-qwen-1.5b-default "
-     "--fim-qwen-3b-default "
-     "--fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec --fim-qwen-30b-default",
+     "--fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec --fim-qwen-14b-spec "
+     "--fim-qwen-30b-default",
      FlagValues::none, "stands for a set of flags, which are not read"},
 });
 

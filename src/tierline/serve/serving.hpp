@@ -13,8 +13,8 @@ struct ServingQuestion {
   std::optional<Resource> link;  ///< between the pools; by default the nearest that reaches all their devices
   Load load;
   Slo slo;
-  bool finds_rate = false;  ///< the load's rate is then the highest that meets the SLO
-  std::size_t most_stints = 0;
+  bool finds_rate = false;      ///< the load's rate is then the highest that meets the SLO
+  std::size_t most_stints = 0;  ///< to record in each pool, for a timeline
   bool tries_more_room = true;  ///< fills in Serving::relieved, at the cost of a second simulation
 };
 

@@ -61,8 +61,8 @@ void note_load(Caveats& caveats, const Serving& serving) {
         "Some requests can never fit. They count in the load and against an SLO, but in no latency.");
 }
 
-// Where the published runs of SGLang and of TensorRT-LLM begin to show it.
 void note_front_end(Caveats& caveats, const Serving& serving) {
+  // From this rate on, the front end falls behind in published runs of SGLang and of TensorRT-LLM.
   constexpr TokenRate strained{10'000};
   const TokenRate each{per_second(serving.summary, serving.summary.output_tokens) /
                        static_cast<double>(serving.service.server.deployment.parallel.data)};
@@ -71,8 +71,7 @@ void note_front_end(Caveats& caveats, const Serving& serving) {
   if (each < strained) return;
   caveats.warnings.push_back(
       fmt::format("A replica streams {} tokens/s. In some published runs the front end fell behind at such "
-                  "rates, and first "
-                  "tokens came several times later than estimated.",
+                  "rates, and first tokens came several times later than estimated.",
                   display(each)));
 }
 

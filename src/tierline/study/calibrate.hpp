@@ -29,7 +29,8 @@ struct CheckedRun {
   Seconds before;
   std::vector<std::string> suspicions;  ///< signs that the row does not say what was run
   Seconds fitted;
-  std::optional<Seconds> left_out;  ///< from a fit without it; a run has none if it is alone on its platform
+  std::optional<Seconds>
+      left_out;  ///< from a fit without it; none if its platform has only it and its repeats
 };
 
 /// The runs of one engine on one device, which are fitted together.

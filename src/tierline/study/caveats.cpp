@@ -91,13 +91,12 @@ void note_floor(Caveats& caveats, const Totals& totals, const Machine& machine, 
         "{} has no datasheet: its peak rates are what a probe achieved, so these floors can be beaten.",
         machine.name));
   }
-  caveats.assumptions.emplace_back(overlap == Overlap::full
-                                       ? "A floor is compulsory work over peak rates, from cold caches, with "
-                                         "all resources working at once. It is "
-                                         "not an estimate: real runs are slower."
-                                       : "With --overlap none, compute, main memory and links take turns at "
-                                         "their peak rates. That is a scenario, "
-                                         "not a bound: a run that overlaps them can beat it.");
+  caveats.assumptions.emplace_back(
+      overlap == Overlap::full
+          ? "A floor is compulsory work over peak rates, from cold caches, with all resources working at "
+            "once. It is not an estimate: real runs are slower."
+          : "With --overlap none, compute, main memory and links take turns at their peak rates. That is a "
+            "scenario, not a bound: a run that overlaps them can beat it.");
   std::vector<std::string> unknown;
   for (const Resource resource : every<Resource>) {
     if (totals.compulsory[resource].value == 0 || rate_for(totals, machine, resource)) continue;

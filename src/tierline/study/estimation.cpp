@@ -62,7 +62,7 @@ struct StepListing {
   }
 };
 
-/// A sum of floors can be beaten, so it bounds no estimate.
+/// Those of full overlap. With --overlap none a floor is a sum that can be beaten, so it bounds no estimate.
 Floors true_floors(const Deployment& deployment, const Evaluation& evaluation) {
   const auto true_floor = [&](PhaseKind kind) {
     if (deployment.overlap == Overlap::full) return evaluation.phases[kind].floor;

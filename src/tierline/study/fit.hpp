@@ -58,7 +58,7 @@ std::vector<FitAnswer> fit_all(const Deployment& deployment, const std::vector<G
 /// The flags that turn one split into another, such as "--tp 4 --pp 2".
 std::string flags_between(const Parallelism& from, const Parallelism& to);
 
-/// Every way to split `stages` stages, by rising tensor-parallel degree.
+/// The splits into `stages` stages that the model and its engine allow, by rising tensor-parallel degree.
 std::vector<Parallelism> tensor_splits(const Deployment& deployment, Count stages);
 
 }  // namespace tierline

@@ -35,8 +35,7 @@ void note_host_work(Caveats& caveats, const Deployment& deployment, const Plan& 
   if (plan.on_host->layers == 0 && plan.on_host->expert_layers == 0 && !plan.on_host->attention) return;
   caveats.assumptions.push_back(
       fmt::format("In a step of under {} tokens the CPU computes what the host keeps, and the device waits. "
-                  "In a larger one the "
-                  "weights that it uses are copied to the device.",
+                  "In a larger one the weights that it uses are copied to the device.",
                   least_tokens_for_device));
   caveats.left_out.emplace_back("The CPU's arithmetic: only its memory traffic is in the floor.");
 }
@@ -55,8 +54,7 @@ void note_streaming(Caveats& caveats, const Deployment& deployment, const Progra
 void note_speculation(Caveats& caveats, const Deployment& deployment, const Speculation& speculation) {
   caveats.assumptions.push_back(
       fmt::format("Each of {} is kept with a chance of {} (--acceptance), so a round yields {:.2f} tokens. "
-                  "Decode is the mean for "
-                  "each token, drafting included; a better draft beats its floor.",
+                  "Decode is the mean for each token, drafting included; a better draft beats its floor.",
                   count_of(speculation.tokens, "drafted token"), display(Share{speculation.acceptance}),
                   tokens_per_round(speculation)));
   if (speculation.drafter == Speculation::Drafter::model &&
@@ -98,8 +96,7 @@ void note_steps(Caveats& caveats, const Deployment& deployment, const Setup& set
   if (program.is_eager) {
     caveats.assumptions.emplace_back(
         "Each kernel runs over the whole step, as in eager code, so what passes between kernels counts where "
-        "it "
-        "outgrows the caches.");
+        "it outgrows the caches.");
   }
 }
 
@@ -145,8 +142,7 @@ void note_batch(Caveats& caveats, const Deployment& deployment, const Evaluation
   if (parallel.pipeline > 1) {
     caveats.assumptions.emplace_back(
         "Stages overlap in prefill. In decode the batch passes through them as one, so their floors add; an "
-        "engine "
-        "that keeps several smaller batches in flight can beat that.");
+        "engine that keeps several smaller batches in flight can beat that.");
   }
   if (parallel.data * parallel.attention_data > 1) {
     caveats.assumptions.push_back(

@@ -40,7 +40,7 @@ struct Attempt {
   Count global_batch = training->global_batch;
 };
 
-/// In the order in which they are checked.
+/// In the order in which they are checked, but that require_possible() reports `search` second.
 enum class Rule : std::uint8_t {
   devices,
   heads,

@@ -125,7 +125,7 @@ std::vector<Gap> gaps_of(const Training& training, const TrainingLayout& layout)
        training.tp_overlap && layout.tensor > 1, layout.context > 1, layout.expert > 1, layout.pipeline > 1,
        training.lora_rank > 0, training.fusion == Fusion::none}};
   std::vector<Gap> gaps;
-  // It stands for today's stack, and its few runs are of older releases, most on a slower kind of H100.
+  // torchtitan's few measured runs are of older releases, and most were on a slower kind of H100.
   if (training.engine.kind == EngineKind::torchtitan)
     gaps.push_back({Doubt::engine, std::string(name_of(training.engine.kind))});
   for (const Technique technique : every<Technique>) {

@@ -84,8 +84,7 @@ void note_layout(Caveats& caveats, const Training& training, const Assessment& a
   if (!fills_its_hosts(training, layout)) {
     caveats.warnings.push_back(
         fmt::format("Each stage is spread evenly over hosts of its own or lies within one, so these {} take "
-                    "{} of {}. The "
-                    "idle devices are not in the cost.",
+                    "{} of {}. The idle devices are not in the cost.",
                     count_of(device_count(layout), "device"),
                     count_of(hosts_for(training.machine, stage_ranks(layout), layout.pipeline), "host"),
                     training.machine.topology.devices_per_host));
