@@ -29,8 +29,8 @@ struct CheckedRun {
   Seconds before;
   std::vector<std::string> suspicions;  ///< signs that the row does not say what was run
   Seconds fitted;
-  std::optional<Seconds>
-      left_out;  ///< from a fit without it; none if its platform has only it and its repeats
+  /// From a fit without it. Empty if its platform has no runs but it and its repeats.
+  std::optional<Seconds> left_out;
 };
 
 /// The runs of one engine on one device, which are fitted together.
