@@ -1,11 +1,9 @@
 #include "tierline/diagnose/operator_pricing.hpp"
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
@@ -17,62 +15,6 @@
 namespace tierline {
 namespace {
 
-enum class OperatorForm : std::uint8_t {
-  product,
-  tokens_first_attention,  ///< batch, tokens, heads, width
-  heads_first_attention,
-  pointwise,
-  copy,
-  reduction,
-  unpriced,
-};
-
-struct KnownOperator {
-  KernelKind kind;
-  OperatorForm form;
-  std::size_t operands = 1;  ///< that it reads; of a product, those before its two matrices
-};
-
-/// Without "aten::", and without the mark of working in place.
-std::string_view plain_operator(std::string_view name) {
-  name = name == "detach_" ? name : text_after(name, "aten::");
-  return name.substr(0, name.size() - (name.ends_with('_') ? 1 : 0));
-}
-
-const KnownOperator* find_operator(std::string_view name) {
-  static const auto known = [] {
-    using enum OperatorForm;
-    using Kind = KernelKind;
-    std::map<std::string_view, KnownOperator> all;
-    const auto add = [&](std::string_view names, KnownOperator op) {
-      for (const std::string_view each : words_of(names)) all.emplace(each, op);
-    };
-    add("mm bmm _scaled_mm", {Kind::product, product, 0});
-    add("addmm baddbmm _addmm_activation", {Kind::product, product, 1});
-    add("mv addmv dot _int_mm", {Kind::product, unpriced});
-    add("_flash_attention_forward _efficient_attention_forward", {Kind::attention, tokens_first_attention});
-    add("_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_cudnn_attention "
-        "_cudnn_attention_forward",
-        {Kind::attention, heads_first_attention});
-    add("mkldnn_convolution cudnn_convolution miopen_convolution", {Kind::convolution, unpriced});
-    add("neg abs exp log sqrt rsqrt reciprocal sin cos tanh sigmoid silu gelu relu erf clamp clamp_min "
-        "hardtanh",
-        {Kind::elementwise, pointwise, 1});
-    add("add sub rsub mul div pow maximum minimum masked_fill threshold_backward gelu_backward silu_backward",
-        {Kind::elementwise, pointwise, 2});
-    add("addcmul addcdiv lerp", {Kind::elementwise, pointwise, 3});
-    add("where fill zero", {Kind::elementwise, unpriced});
-    add("copy", {Kind::elementwise, copy});
-    add("cat", {Kind::copy, unpriced});
-    add("sum mean amax amin argmax var", {Kind::reduction, reduction});
-    add("_softmax _log_softmax", {Kind::reduction, pointwise, 1});
-    add("native_layer_norm _fused_rms_norm", {Kind::other, pointwise, 1});
-    return all;
-  }();
-  const auto found = known.find(plain_operator(name));
-  return found == known.end() ? nullptr : &found->second;
-}
-
 /// Zero for what is no tensor. The names are C++'s, or in old traces PyTorch's.
 Count element_bytes_of(const TensorNote& tensor) {
   const std::string type = lower_case(tensor.type);
@@ -81,10 +23,6 @@ Count element_bytes_of(const TensorNote& tensor) {
   if (mentions_any(type, {"half", "float16", "short"})) return 2;
   if (mentions_any(type, {"double", "long"})) return 8;
   return type == "float" || type == "int" ? 4 : 0;
-}
-
-Count stride_of(const TensorNote& tensor, std::size_t axis) {
-  return tensor.strides.size() == tensor.sizes.size() ? tensor.strides[axis] : -1;
 }
 
 Count elements_in(std::span<const Count> sizes) {
@@ -99,17 +37,6 @@ Bytes distinct_bytes(const TensorNote& tensor) {
   for (std::size_t axis = 0; axis < tensor.sizes.size(); ++axis)
     bytes = bytes * (stride_of(tensor, axis) == 0 ? 1 : tensor.sizes[axis]);
   return bytes;
-}
-
-/// Counted from the last, since that is how shapes line up; with its stride.
-std::optional<std::pair<std::size_t, Count>> densest_axis(const TensorNote& tensor) {
-  std::optional<std::pair<std::size_t, Count>> densest;
-  for (std::size_t axis = 0; axis < tensor.sizes.size(); ++axis) {
-    const Count stride = stride_of(tensor, axis);
-    if (tensor.sizes[axis] > 1 && stride > 0 && (!densest || stride < densest->second))
-      densest = {tensor.sizes.size() - 1 - axis, stride};
-  }
-  return densest;
 }
 
 Numerics numerics_for(const TensorNote& tensor, const Machine& machine) {
@@ -140,7 +67,7 @@ Lowered lower_product(std::span<const TensorNote> matrices, const Machine& machi
   return {{lower_gemm(shape, numerics_for(matrices[1], machine)), batch}};
 }
 
-/// The first flag says whether it is causal. Where that is not recorded, causal gives the lower floor.
+/// It is taken for causal, which gives the lower floor, unless flags were recorded and all are false.
 Lowered lower_recorded_attention(std::span<const TensorNote> inputs, bool heads_first,
                                  const Machine& machine) {
   if (inputs.size() < 3 || !is_sound_shape(inputs[0], 4, 4) || inputs[1].sizes != inputs[2].sizes ||
@@ -198,60 +125,6 @@ Lowered lower_recorded(const KnownOperator& op, std::span<const TensorNote> inpu
 
 }  // namespace
 
-std::optional<KernelKind> kind_of_operator(std::string_view name) {
-  const KnownOperator* op = find_operator(name);
-  return op != nullptr ? std::optional(op->kind) : std::nullopt;
-}
-
-bool has_heads_first(std::string_view name) {
-  const KnownOperator* op = find_operator(name);
-  return op != nullptr && op->form == OperatorForm::heads_first_attention;
-}
-
-bool is_bookkeeping(std::string_view name) {
-  static const std::vector<std::string_view> names = words_of(
-      "as_strided view _unsafe_view _reshape_alias reshape alias detach lift_fresh empty empty_strided "
-      "empty_like resize t "
-      "transpose permute select slice narrow expand squeeze unsqueeze to contiguous resolve_conj resolve_neg "
-      "result_type "
-      "set size stride is_nonzero item _local_scalar_dense dropout");
-  return std::ranges::count(names, plain_operator(name)) > 0;
-}
-
-bool changes_layout(std::span<const TensorNote> inputs) {
-  if (inputs.size() < 2 || inputs[0].sizes != inputs[1].sizes || inputs[0].type != inputs[1].type)
-    return false;
-  return std::ranges::any_of(std::views::iota(std::size_t{0}, inputs[0].sizes.size()), [&](std::size_t axis) {
-    return inputs[0].sizes[axis] > 1 && stride_of(inputs[1], axis) > 0 &&
-           stride_of(inputs[0], axis) != stride_of(inputs[1], axis);
-  });
-}
-
-// PyTorch loops in the order of the first input, so a permuted tensor alone is read well.
-const TensorNote* strided_input(std::span<const TensorNote> inputs) {
-  const TensorNote* first = nullptr;
-  for (const TensorNote& input : inputs) {
-    const auto axis = densest_axis(input);
-    if (!axis || (first != nullptr && input.sizes != first->sizes)) continue;
-    if (axis->second > 1 || (first != nullptr && axis != densest_axis(*first))) return &input;
-    if (first == nullptr) first = &input;
-  }
-  return nullptr;
-}
-
-std::string shapes_text(std::span<const TensorNote> inputs, bool strides) {
-  constexpr std::size_t most_shown = 3;
-  std::vector<std::string> shapes;
-  for (const TensorNote& input : inputs) {
-    if (input.sizes.empty() || shapes.size() == most_shown) continue;
-    std::string shape = fmt::format("{}", fmt::join(input.sizes, "x"));
-    if (strides && !input.strides.empty())
-      shape += fmt::format(" with strides ({})", fmt::join(input.strides, ", "));
-    if (shapes.empty() || shapes.back() != shape) shapes.push_back(shape);
-  }
-  return fmt::format("{}", fmt::join(shapes, ", "));
-}
-
 std::optional<OperatorPrice> price_operator(std::string_view name, std::span<const TensorNote> inputs,
                                             const Machine& machine) {
   const KnownOperator* op = find_operator(name);
@@ -267,6 +140,34 @@ std::optional<OperatorPrice> price_operator(std::string_view name, std::span<con
   } catch (const InputError&) {
     return std::nullopt;
   }
+}
+
+PricedCalls price_calls(const OperatorCalls& calls, const Machine& machine,
+                        std::vector<std::string>& warnings) {
+  constexpr Share beyond_clocks{1.15};
+  PricedCalls op{calls, price_operator(calls.name, calls.inputs, machine)};
+  if (!op.price) return op;
+  if (const auto plain = peak(machine, Precision::fp32);
+      plain && calls.avoids_tensor_cores && op.price->flops / *plain > op.price->floor)
+    op.price = {op.price->flops, op.price->bytes, op.price->flops / *plain, Resource::compute};
+  Bytes caches;
+  for (const Resource tier : {Resource::l2, Resource::llc})
+    caches += capacity(machine, tier).value_or(Bytes{});
+  const bool may_hit = op.price->limit != Resource::compute && op.price->bytes < as_traffic(caches * 4);
+  if (share_of_roof(op) > beyond_clocks && !may_hit) {
+    warnings.push_back(
+        fmt::format("{} of {} takes {}, under its floor of {}, so it is left unpriced. A window or a mask "
+                    "skips work, or the device is another.",
+                    calls.name, shapes_text(calls.inputs),
+                    display(calls.time / static_cast<double>(calls.calls)), display(op.price->floor)));
+    op.price.reset();
+  }
+  return op;
+}
+
+std::optional<Share> share_of_roof(const PricedCalls& op) {
+  if (!op.price || op.calls.time.value <= 0) return std::nullopt;
+  return Share{op.price->floor * static_cast<double>(op.calls.calls) / op.calls.time};
 }
 
 }  // namespace tierline

@@ -7,7 +7,7 @@
 
 #include "tierline/core/display.hpp"
 #include "tierline/core/error.hpp"
-#include "tierline/diagnose/operator_pricing.hpp"
+#include "tierline/diagnose/torch_operators.hpp"
 #include "tierline/profile/log_text.hpp"
 
 namespace tierline {
@@ -56,10 +56,8 @@ class TraceWalk {
  public:
   TraceWalk(const DeviceTrace& trace, TraceAnalysis& result)
       : m_trace(trace), m_result(result), m_is_counted(trace.ops.size()) {
-    for (std::uint32_t name = 0; name < trace.names.size(); ++name) {
-      const std::string& text = trace.names[name];
-      m_kinds.push_back(kind_of_operator(text).value_or(kind_of_kernel(text)));
-    }
+    for (std::uint32_t name = 0; name < trace.names.size(); ++name)
+      m_kinds.push_back(kind_of_work(trace.names[name]));
     for (auto next = trace.ops.begin(); next != trace.ops.end();) {
       m_threads.push_back(next->thread);
       next = std::ranges::upper_bound(next, trace.ops.end(), next->thread, {}, &HostOp::thread);

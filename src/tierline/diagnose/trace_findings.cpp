@@ -206,34 +206,6 @@ Constraint limit_of_trace(const TraceAnalysis& trace, std::span<const PricedCall
 
 }  // namespace
 
-PricedCalls price_calls(const OperatorCalls& calls, const Machine& machine,
-                        std::vector<std::string>& warnings) {
-  constexpr Share beyond_clocks{1.15};
-  PricedCalls op{calls, price_operator(calls.name, calls.inputs, machine)};
-  if (!op.price) return op;
-  if (const auto plain = peak(machine, Precision::fp32);
-      plain && calls.avoids_tensor_cores && op.price->flops / *plain > op.price->floor)
-    op.price = {op.price->flops, op.price->bytes, op.price->flops / *plain, Resource::compute};
-  Bytes caches;
-  for (const Resource tier : {Resource::l2, Resource::llc})
-    caches += capacity(machine, tier).value_or(Bytes{});
-  const bool may_hit = op.price->limit != Resource::compute && op.price->bytes < as_traffic(caches * 4);
-  if (share_of_roof(op) > beyond_clocks && !may_hit) {
-    warnings.push_back(
-        fmt::format("{} of {} takes {}, under its floor of {}, so it is left unpriced. A window or a mask "
-                    "skips work, or the device is another.",
-                    calls.name, shapes_text(calls.inputs),
-                    display(calls.time / static_cast<double>(calls.calls)), display(op.price->floor)));
-    op.price.reset();
-  }
-  return op;
-}
-
-std::optional<Share> share_of_roof(const PricedCalls& op) {
-  if (!op.price || op.calls.time.value <= 0) return std::nullopt;
-  return Share{op.price->floor * static_cast<double>(op.calls.calls) / op.calls.time};
-}
-
 std::vector<Seconds> waits_for_others(std::span<const TraceAnalysis> ranks) {
   const std::size_t count = ranks.front().collectives.size();
   const auto differs = [&](const TraceAnalysis& rank) { return rank.collectives.size() != count; };

@@ -9,19 +9,6 @@
 
 namespace tierline {
 
-struct PricedCalls {
-  OperatorCalls calls;
-  std::optional<OperatorPrice> price;  ///< of one
-};
-
-/// With the peak of the arithmetic that its kernel used. It gives no price that the calls beat by more than a
-/// cache explains, since their shapes cannot have told the whole story; `warnings` then gets a line.
-PricedCalls price_calls(const OperatorCalls& calls, const Machine& machine,
-                        std::vector<std::string>& warnings);
-
-/// The floor over the measured time.
-std::optional<Share> share_of_roof(const PricedCalls& op);
-
 /// Of ranks that ran the same collectives: how long each spent in them beyond the rank that spent least,
 /// which came last. Empty if they did not.
 std::vector<Seconds> waits_for_others(std::span<const TraceAnalysis> ranks);

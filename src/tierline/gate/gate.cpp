@@ -50,7 +50,7 @@ std::string culprits_of(const IndicatorValue& now, const IndicatorValue& before,
   for (const KernelChange& change : changes.kernels) {
     const Count more =
         (change.after ? change.after->launches : 0) - (change.before ? change.before->launches : 0);
-    const KernelKind kind = kind_of_operator(change.name).value_or(kind_of_kernel(change.name));
+    const KernelKind kind = kind_of_work(change.name);
     const bool is_chained = kind == KernelKind::elementwise || kind == KernelKind::reduction;
     if (now.indicator == Indicator::unfused_kernels && is_chained && more > 0 && names.size() < most_named)
       names.push_back(fmt::format("{} (+{})", short_name(change.name), display(more)));

@@ -7,7 +7,7 @@
 
 #include "tierline/core/text.hpp"
 #include "tierline/diagnose/diagnosis.hpp"
-#include "tierline/diagnose/operator_pricing.hpp"
+#include "tierline/diagnose/torch_operators.hpp"
 #include "tierline/profile/log_text.hpp"
 
 namespace tierline {
@@ -126,7 +126,7 @@ std::optional<Backfire> failed_quantization(const std::vector<KernelChange>& cha
   ChangeSum conversions;
   const KernelChange* worst = nullptr;
   for (const KernelChange& change : changes) {
-    if (kind_of_operator(change.name).value_or(kind_of_kernel(change.name)) == KernelKind::product) {
+    if (kind_of_work(change.name) == KernelKind::product) {
       products.add(change);
     } else if (mentions_any(lower_case(short_name(change.name)),
                             {"quant", "cast_", "convert", "fp8", "float8", "int8", "unpack", "absmax"})) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "tierline/core/text.hpp"
-#include "tierline/diagnose/operator_pricing.hpp"
+#include "tierline/diagnose/torch_operators.hpp"
 #include "tierline/profile/log_text.hpp"
 
 namespace tierline {
@@ -11,7 +11,7 @@ namespace {
 
 KernelRole role_by_name(std::string_view name) {
   using enum KernelRole;
-  const KernelKind kind = kind_of_operator(name).value_or(kind_of_kernel(name));
+  const KernelKind kind = kind_of_work(name);
   const std::string words =
       lower_case(short_name(name).append(1, ' ').append(name.substr(0, name.find_first_of("<("))));
   if (kind == KernelKind::collective) return collective;

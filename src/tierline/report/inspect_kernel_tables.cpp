@@ -29,8 +29,7 @@ void list_kernels(InspectTables& tables, const std::vector<KernelReading>& kerne
   tables.list("kernels", "Kernels", kernels, [&](const RowMaker& row, const KernelReading& kernel) {
     const KernelCounters& counters = kernel.stats.counters;
     row("name", "kernel", kernel_label(kernel.stats.name));
-    row("kind", "",
-        name_value(kind_of_operator(kernel.stats.name).value_or(kind_of_kernel(kernel.stats.name))));
+    row("kind", "", name_value(kind_of_work(kernel.stats.name)));
     row("launches", "launches", kernel.stats.launches);
     row("time_s", "time", as_unit<Seconds>(counters[time]));
     row("share", "share", whole.value > 0 ? as_unit<Share>(counters[time], 1 / whole.value) : std::nullopt);
