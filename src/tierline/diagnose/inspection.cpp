@@ -7,6 +7,7 @@
 #include "tierline/core/error.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/diagnose/benchmark_findings.hpp"
+#include "tierline/diagnose/compiler_findings.hpp"
 #include "tierline/diagnose/hardware_findings.hpp"
 #include "tierline/diagnose/kernel_findings.hpp"
 #include "tierline/profile/log_text.hpp"
