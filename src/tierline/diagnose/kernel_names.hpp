@@ -30,6 +30,11 @@ KernelKind kind_of_kernel(std::string_view name);
 /// These use each operand many times, so a cache can save them traffic.
 constexpr bool has_reuse(KernelKind kind) { return kind <= KernelKind::convolution; }
 
+/// These could be fused with others of the two kinds that follow them.
+constexpr bool is_fusible(KernelKind kind) {
+  return kind == KernelKind::elementwise || kind == KernelKind::reduction;
+}
+
 /// Whether it is one of the libraries' products that use plain fp32 arithmetic.
 bool avoids_tensor_cores(std::string_view name);
 

@@ -13,8 +13,7 @@
 namespace tierline {
 namespace {
 
-/// Launching a kernel takes the host some tens of microseconds, and getting going after a wait some hundreds.
-constexpr Nanoseconds longest_launch = 100'000;
+/// Getting going after a wait takes the host some hundreds of microseconds.
 constexpr Nanoseconds longest_restart = 1'000'000;
 /// A shorter kernel is mostly latency, whatever its grid.
 constexpr Nanoseconds least_filling_time = 20'000;
@@ -207,7 +206,7 @@ class TraceWalk {
     stream.end = std::max(stream.end, activity.end);
     if (kind == KernelKind::layout) {
       tally(m_result.layout_copies, time, layout_cause(activity));
-    } else if (kind == KernelKind::elementwise || kind == KernelKind::reduction) {
+    } else if (is_fusible(kind)) {
       extend_chain(stream.chain, activity);
     } else {
       end_chain(stream.chain);
@@ -299,6 +298,11 @@ std::pair<std::string, Seconds> main_cause(const Tallied& tallied) {
   if (tallied.by_cause.empty()) return {};
   return *std::ranges::max_element(tallied.by_cause, {},
                                    [](const auto& cause) { return cause.second.value; });
+}
+
+const TensorNote* strided_input(const OperatorCalls& calls) {
+  const bool is_elementwise = kind_of_operator(calls.name) == KernelKind::elementwise;
+  return is_elementwise && !calls.is_layout_copy ? strided_input(calls.inputs) : nullptr;
 }
 
 // On a CPU the work is in the outermost operators that are known, and in those that call no others.

@@ -11,6 +11,9 @@
 
 namespace tierline {
 
+/// Launching a kernel takes the host some tens of microseconds.
+inline constexpr Nanoseconds longest_launch = 100'000;
+
 /// Why a device had nothing to do.
 enum class Pause : std::uint8_t {
   queued,        ///< the next kernel had been launched already
@@ -41,6 +44,9 @@ struct OperatorCalls {
   bool is_layout_copy = false;
   bool avoids_tensor_cores = false;
 };
+
+/// The input that an element-wise operator reads with strides, if any. A copy of layout is meant to.
+const TensorNote* strided_input(const OperatorCalls& calls);
 
 /// What one device did, small enough to keep for many ranks. Times that could overlap are unions.
 struct TraceAnalysis {

@@ -122,8 +122,7 @@ class TraceExaminer {
     const OperatorCalls& calls = op.calls;
     const auto kind = kind_of_operator(calls.name);
     const auto share = share_of_roof(op);
-    const TensorNote* strided =
-        kind == KernelKind::elementwise && !calls.is_layout_copy ? strided_input(calls.inputs) : nullptr;
+    const TensorNote* strided = strided_input(calls);
     if (strided != nullptr && share.value_or(Share{}).value < busy_unit_share) {
       add(Problem::uncoalesced_access, "Strided access in " + calls.name,
           fmt::format("It reads {}, so neighbours in its loop are none in memory.",

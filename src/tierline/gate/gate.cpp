@@ -48,10 +48,8 @@ std::string culprits_of(const IndicatorValue& now, const IndicatorValue& before,
   }
   std::vector<std::string> names;
   for (const KernelChange& change : changes.kernels) {
-    const Count more =
-        (change.after ? change.after->launches : 0) - (change.before ? change.before->launches : 0);
-    const KernelKind kind = kind_of_work(change.name);
-    const bool is_chained = kind == KernelKind::elementwise || kind == KernelKind::reduction;
+    const Count more = added_launches(change);
+    const bool is_chained = is_fusible(kind_of_work(change.name));
     if (now.indicator == Indicator::unfused_kernels && is_chained && more > 0 && names.size() < most_named)
       names.push_back(fmt::format("{} (+{})", short_name(change.name), display(more)));
     if (now.indicator == Indicator::kernel_time && change.growth.value > 0 && names.size() < most_named)
@@ -164,9 +162,9 @@ void check_against(GatedDeployment& gated, const BoundRun& now, const BoundRun& 
                       check.name, old.of, share_text(noise, old.value)));
     if (check.passes) continue;
     check.detail =
-        fmt::format("{}{} {}, and {} {}.{}", breach_words(indicator),
+        fmt::format("{}{} {}, and the baseline has {}.{}", breach_words(indicator),
                     unit_of(indicator) == IndicatorUnit::count && indicator != Indicator::spills ? ":" : "",
-                    display(indicator, value->value), "the baseline has", display(indicator, old.value),
+                    display(indicator, value->value), display(indicator, old.value),
                     culprits_of(*value, old, gated.changes));
   }
   for (const Backfire& backfire : gated.changes.backfires)

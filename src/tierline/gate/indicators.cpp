@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/overloaded.hpp"
 #include "tierline/profile/log_text.hpp"
 
 namespace tierline {
@@ -72,10 +73,7 @@ class IndicatorReader {
     if (trace.peak_reserved) add(Indicator::reserved, as_traffic(*trace.peak_reserved).value);
     Tallied strided;
     for (const OperatorCalls& calls : trace.operators) {
-      const TensorNote* input =
-          kind_of_operator(calls.name) == KernelKind::elementwise && !calls.is_layout_copy
-              ? strided_input(calls.inputs)
-              : nullptr;
+      const TensorNote* input = strided_input(calls);
       if (input == nullptr) continue;
       strided.count += calls.calls;
       strided.by_cause[fmt::format("{} of {}", calls.name, shapes_text({input, 1}, true))] += calls.time;
@@ -188,18 +186,24 @@ IndicatorValue mean_of_repeats(const std::vector<IndicatorValue>& repeats) {
 
 }  // namespace
 
-std::string display(Indicator indicator, double value) {
+IndicatorQuantity quantity_of(Indicator indicator, double value) {
   switch (unit_of(indicator)) {
-    case IndicatorUnit::seconds: return display(Seconds{value});
-    case IndicatorUnit::bytes_per_second: return display(ByteRate{value});
-    case IndicatorUnit::bytes: return display(scaled(Bytes{1}, value));
-    case IndicatorUnit::ratio: return display(Share{value});
+    case IndicatorUnit::seconds: return Seconds{value};
+    case IndicatorUnit::bytes_per_second: return ByteRate{value};
+    case IndicatorUnit::bytes: return scaled(Bytes{1}, value);
+    case IndicatorUnit::ratio: return Share{value};
     case IndicatorUnit::count:
-      return value == std::floor(value) && value < 0x1p53 ? display(static_cast<Count>(value))
-                                                          : display(Amount{value});
+      if (value == std::floor(value) && value < 0x1p53) return static_cast<Count>(value);
+      return Amount{value};
     case IndicatorUnit::flag: break;
   }
-  return value > 0 ? "yes" : "no";
+  return value > 0;
+}
+
+std::string display(Indicator indicator, double value) {
+  return std::visit(Overloaded{[](bool yes) { return std::string(yes ? "yes" : "no"); },
+                               [](auto quantity) { return display(quantity); }},
+                    quantity_of(indicator, value));
 }
 
 Observed observed_in(const Reconciliation& files) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tierline/reconcile/reconciliation.hpp"
@@ -54,6 +55,9 @@ constexpr bool is_better_higher(Indicator indicator) {
          indicator == Indicator::fits;
 }
 
+/// A value in its unit. A count is a Count where it is whole.
+using IndicatorQuantity = std::variant<Seconds, ByteRate, Bytes, Share, Count, Amount, bool>;
+IndicatorQuantity quantity_of(Indicator indicator, double value);
 std::string display(Indicator indicator, double value);
 
 struct IndicatorValue {

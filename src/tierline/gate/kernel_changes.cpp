@@ -81,8 +81,7 @@ struct ChangeSum {
     after.value += counter_of(change.after, Counter::time);
     bytes_before += counter_of(change.before, Counter::dram_bytes);
     bytes_after += counter_of(change.after, Counter::dram_bytes);
-    launches_saved +=
-        (change.before ? change.before->launches : 0) - (change.after ? change.after->launches : 0);
+    launches_saved -= added_launches(change);
   }
 };
 

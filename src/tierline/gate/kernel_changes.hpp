@@ -15,6 +15,10 @@ struct KernelChange {
   std::vector<std::string> reasons;
 };
 
+inline Count added_launches(const KernelChange& change) {
+  return (change.after ? change.after->launches : 0) - (change.before ? change.before->launches : 0);
+}
+
 /// An optimization that lost what it gained.
 struct Backfire {
   std::string kind;  ///< "fusion" or "quantization"

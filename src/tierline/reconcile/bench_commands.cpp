@@ -98,12 +98,11 @@ LaunchCommand BenchCommands::server(const Workload& workload) const {
 // With the seed of an earlier run, its prompts would be found in the prefix cache.
 std::string BenchCommands::clients(const Workload& workload, const std::string& file,
                                    std::size_t seed) const {
-  constexpr Count rounds = 8;
   if (needs_script()) return "";
   const std::string load = fmt::format(
       "--dataset-name random --random-input-len {} --random-output-len {} --max-concurrency {} --num-prompts "
       "{} --seed {}",
-      workload.input, workload.output, workload.batch, rounds * workload.batch, seed);
+      workload.input, workload.output, workload.batch, rounds_of_clients * workload.batch, seed);
   if (kind() == EngineKind::sglang)
     return fmt::format(
         "python -m sglang.bench_serving --backend sglang {} --random-range-ratio 1 --output-file {}", load,

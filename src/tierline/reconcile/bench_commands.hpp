@@ -6,6 +6,8 @@
 namespace tierline {
 
 inline constexpr const char* script_file = "measure.py";
+/// The requests that each client of a server sends.
+inline constexpr Count rounds_of_clients = 8;
 
 class BenchCommands {
  public:

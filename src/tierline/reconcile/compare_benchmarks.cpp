@@ -240,12 +240,11 @@ void compare_server(Compared& result, const ServingRun& run, const Claim& claim)
         "{}, {} in, {} out",
         load.rate ? display(*load.rate) + " a second" : count_of(load.concurrency.value_or(1), "client"),
         display(load.mean.input), display(load.mean.output));
-    // Another order of requests could wait less, so the floor is that of one alone.
     Deployment alone = deployment;
     alone.workload.batch = 1;
     const Evaluation evaluation = evaluate(alone);
     comparison.capacity = evaluation.capacity;
-    comparison.estimate.floor = std::min(evaluation.phases[phase].floor.time, estimate->low);
+    comparison.estimate.floor = floor_under_load(evaluation.phases[phase].floor, *estimate);
     comparison.gap =
         estimated_gap(comparison, estimator_for(deployment).time(*job), evaluation.phases[phase].floor);
     result.comparisons.push_back(std::move(comparison));

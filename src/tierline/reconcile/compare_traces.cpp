@@ -157,13 +157,12 @@ class StepComparer {
 
   void split_gap(const TraceAnalysis& analysis) {
     using enum GapPart;
-    constexpr Seconds longest_launch{100e-6};
     GapParts& gap = m_result.gap;
     const auto idle = [&](Pause pause) { return analysis.pauses[pause].time / m_count; };
     const Tallied& unlinked = analysis.pauses[Pause::unexplained];
     gap[host_work] = idle(Pause::host_work) + idle(Pause::synchronized) + (analysis.exposed_copies / m_count);
     gap[analysis.is_cpu ? host_work : launch_gaps] += idle(Pause::queued) + idle(Pause::launching);
-    if (unlinked.time < longest_launch * static_cast<double>(unlinked.count))
+    if (unlinked.time < as_seconds(longest_launch) * static_cast<double>(unlinked.count))
       gap[launch_gaps] += idle(Pause::unexplained);
 
     const Floor& floor = m_phase.floor;

@@ -27,6 +27,19 @@ constexpr bool is_transfer(Part part) { return part >= Part::link && part <= Par
 
 }  // namespace
 
+std::vector<std::pair<std::string, Seconds>> unmapped_kernels(const Compared& compared) {
+  std::vector<std::pair<std::string, Seconds>> kernels(compared.unmapped.begin(), compared.unmapped.end());
+  std::ranges::stable_sort(kernels, std::greater{}, [](const auto& kernel) { return kernel.second; });
+  return kernels;
+}
+
+std::optional<Share> mapped_share(const Compared& compared) {
+  if (compared.kernel_time.value <= 0) return std::nullopt;
+  Seconds unmapped;
+  for (const auto& [name, time] : unmapped_kernels(compared)) unmapped += time;
+  return Share{1 - (unmapped / compared.kernel_time)};
+}
+
 Deployment stated_deployment(const Claim& claim, FlagValues& stated, const FlagValues& usual,
                              Warnings& warnings) {
   for (auto& [flag, value] : stated) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -102,6 +103,12 @@ struct Compared {
   Warnings warnings;
 };
 
+/// With their times, the longest first.
+std::vector<std::pair<std::string, Seconds>> unmapped_kernels(const Compared& compared);
+
+/// Of the kernels' time, what went to operators of the ledger. Nothing without a trace.
+std::optional<Share> mapped_share(const Compared& compared);
+
 /// The deployment that a file states, with a warning for each of the user's flags that it overrules. `usual`
 /// stand in where neither says.
 Deployment stated_deployment(const Claim& claim, FlagValues& stated, const FlagValues& usual,
@@ -112,6 +119,12 @@ void add_ledger(Comparison& comparison, const Phase& phase, const Program& progr
 
 /// Of a mean of these.
 std::optional<Share> standard_error(std::span<const Seconds> times);
+
+/// The floor of a request among others. Another order of requests could wait less, so it is that of one
+/// `alone`, and never above the estimate's range.
+inline Seconds floor_under_load(const Floor& alone, const Estimate& estimate) {
+  return std::min(alone.time, estimate.low);
+}
 
 /// The estimate's own reasons, where no trace shows the real ones. What is left is unexplained.
 GapParts estimated_gap(const Comparison& comparison, const Timed& work, const Floor& floor);

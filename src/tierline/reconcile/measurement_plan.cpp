@@ -16,7 +16,6 @@ namespace {
 constexpr Count traced_output = 9;
 /// A profiler with counters takes a second for every few kernels.
 constexpr Count counted_output = 2;
-constexpr Count rounds_of_clients = 8;
 
 Workload with_output(Workload workload, Count most) {
   workload.output = std::min(workload.output, most);
@@ -145,7 +144,7 @@ class Planner {
     const Evaluation evaluation = evaluate(at(alone));
     for (const PhaseKind phase : every<PhaseKind>) {
       if (auto& estimate = cell.estimates[phase])
-        estimate->floor = std::min(evaluation.phases[phase].floor.time, estimate->low);
+        estimate->floor = floor_under_load(evaluation.phases[phase].floor, *estimate);
     }
     return cell;
   }

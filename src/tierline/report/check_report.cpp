@@ -9,18 +9,7 @@ namespace tierline {
 namespace {
 
 Value typed_value(const GateCheck& check, std::optional<double> value) {
-  if (!value || !check.indicator) return Unknown{};
-  switch (unit_of(*check.indicator)) {
-    case IndicatorUnit::seconds: return Seconds{*value};
-    case IndicatorUnit::bytes_per_second: return ByteRate{*value};
-    case IndicatorUnit::bytes: return scaled(Bytes{1}, *value);
-    case IndicatorUnit::ratio: return Share{*value};
-    case IndicatorUnit::count:
-      return *value == std::floor(*value) && *value < 0x1p53 ? Value(static_cast<Count>(*value))
-                                                             : Amount{*value};
-    case IndicatorUnit::flag: break;
-  }
-  return *value > 0;
+  return value && check.indicator ? as_value(quantity_of(*check.indicator, *value)) : Unknown{};
 }
 
 Prose verdict_of_gate(std::span<const GatedDeployment> deployments) {

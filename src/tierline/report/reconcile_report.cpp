@@ -57,11 +57,9 @@ Prose verdict_prose(const Compared& compared) {
         fmt::format("{} of the {} times are inside their ranges.",
                     std::ranges::count(compared.comparisons, Verdict::consistent, &Comparison::verdict),
                     compared.comparisons.size()));
-  if (compared.kernel_time.value > 0) {
-    Seconds unmapped;
-    for (const auto& [name, time] : compared.unmapped) unmapped += time;
-    prose.sentences.push_back(fmt::format("{} of the kernels' time is mapped to the ledger's operators.",
-                                          display(Share{1 - (unmapped / compared.kernel_time)})));
+  if (const auto mapped = mapped_share(compared)) {
+    prose.sentences.push_back(
+        fmt::format("{} of the kernels' time is mapped to the ledger's operators.", display(*mapped)));
   }
   return prose;
 }
@@ -197,21 +195,16 @@ Table operator_table(const Comparison& each, const std::string& path, const std:
 
 void add_unmapped(Report& report, const Compared& compared) {
   constexpr std::size_t most_shown = 8;
-  std::vector<std::pair<std::string, Seconds>> kernels(compared.unmapped.begin(), compared.unmapped.end());
-  std::ranges::stable_sort(kernels, std::greater{}, [](const auto& kernel) { return kernel.second; });
   Table table{.path = "unmapped", .title = "Kernels that were not mapped, over the whole trace"};
-  Seconds all;
-  for (const auto& [name, time] : kernels) {
+  for (const auto& [name, time] : unmapped_kernels(compared)) {
     const RowMaker row(table);
     row("kernel", "kernel", Label{name, short_name(name)});
     row("time_s", "time", time);
     row("share", "share", Share{time / std::max(compared.kernel_time, Seconds{1e-12})});
     if (table.rows.size() > most_shown) table.rows.back().audience = Audience::programs;
-    all += time;
   }
   Table fields = field_table("", "", Audience::programs);
-  add_field(fields, "mapped_share", "",
-            compared.kernel_time.value > 0 ? Value(Share{1 - (all / compared.kernel_time)}) : Unknown{});
+  add_field(fields, "mapped_share", "", or_unknown(mapped_share(compared)));
   report.sections.emplace_back(std::move(fields));
   report.sections.emplace_back(std::move(table));
 }
