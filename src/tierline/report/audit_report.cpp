@@ -24,7 +24,7 @@ const Audit& deciding(std::span<const Audit> audits) {
 Prose verdict_of(std::span<const Audit> audits) {
   const Audit& audit = deciding(audits);
   const auto& workload = audit.workload.terms();
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   verdict.sentences.push_back(fmt::format(
       "{}: {} is limited by {}, at {} us a token and at most {} tokens/s.", name_of(decision_of(audit)),
       workload.phase, limit_name(audit), audit.floor_us, audit.tokens_per_second));
@@ -73,7 +73,7 @@ Table result_table(std::span<const Audit> audits) {
 
 /// The deciding workload's row of `results` again, at the top level.
 Table top_level_fields(const Table& results, std::size_t row) {
-  Table fields = field_table("", "", Audience::programs);
+  Table fields = program_fields("");
   for (std::size_t i = 0; i < results.columns.size(); ++i)
     add_field(fields, results.columns[i].key, "", results.rows[row].cells[i]);
   return fields;

@@ -16,13 +16,15 @@ using bench::Measured;
 /// A steady machine keeps the middle half of its samples closer than this.
 constexpr Share unsteady_spread{0.15};
 constexpr Share unsteady_jitter{0.1};
+constexpr const char* unsteady_times =
+    "the times varied too much to trust. Run it again when the machine is quiet.";
 
 const char* roof_of(const BenchSite& site) {
   return has_probed_peaks(site.machine) ? "measured roof" : "datasheet's roof";
 }
 
 Table site_fields(const BenchSite& site) {
-  Table inputs = field_table("inputs", "", Audience::programs);
+  Table inputs = program_fields("inputs");
   add_field(inputs, "on", "", site.traits.is_gpu ? "gpu" : "cpu");
   add_field(inputs, "processor", "", site.traits.name);
   add_device_inputs(inputs, site.machine);
@@ -30,7 +32,7 @@ Table site_fields(const BenchSite& site) {
 }
 
 Prose bench_title(const std::string& what, const BenchSite& site) {
-  return {.style = Prose::Style::title, .sentences = {fmt::format("{}, run on {}", what, site.traits.name)}};
+  return title_line(fmt::format("{}, run on {}", what, site.traits.name));
 }
 
 std::string describe_roofs(const BenchSite& site, const Totals& totals) {
@@ -69,12 +71,10 @@ Prose experiment_verdict(const ExperimentResult& result, const BenchSite& site) 
   if (variants.empty()) variants = result.variants;
   const Measured& nearest =
       *std::ranges::max_element(variants, {}, [](const Measured& each) { return share_of_roof(each).value; });
-  Prose verdict{.path = "verdict",
-                .style = Prose::Style::verdict,
-                .sentences = {fmt::format("Measured: {} {} {} of the {}, which {} sets.", nearest.name,
-                                          variants.size() > 1 ? "comes nearest its floor, at" : "runs at",
-                                          display(share_of_roof(nearest)), roof_of(site),
-                                          resource_name(site.machine, limit_of(nearest.phase.floor)))}};
+  Prose verdict = verdict_lines({fmt::format("Measured: {} {} {} of the {}, which {} sets.", nearest.name,
+                                             variants.size() > 1 ? "comes nearest its floor, at" : "runs at",
+                                             display(share_of_roof(nearest)), roof_of(site),
+                                             resource_name(site.machine, limit_of(nearest.phase.floor)))});
   for (auto first = variants.begin(), end = first; first != variants.end(); first = end) {
     end =
         std::find_if(first, variants.end(), [&](const Measured& each) { return each.group != first->group; });
@@ -143,7 +143,7 @@ Table variant_table(const ExperimentResult& result, const Machine& machine) {
     const Totals& totals = variant.phase.totals;
     const Resource limit = limit_of(variant.phase.floor);
     const Seconds time = variant.time.median;
-    const Flops work = totals.matrix.value > 0 ? totals.matrix : totals.vector;
+    const Flops work = useful_work(totals);
     table.rows.push_back(
         {variant.name,
          {variant.name, variant.phase.floor.time, label_of(machine, limit), time, variant.time.spread,
@@ -260,7 +260,7 @@ Report experiment_report(const ExperimentResult& result, const BenchSite& site) 
     if (may_stay_in_caches(variant.phase, variant.memory, site.machine)) cached.push_back(variant.name);
   }
   report.charts.push_back({"variants", "Each variant beside its floor", bars});
-  warn_of(report, unsteady, "the times varied too much to trust. Run it again when the machine is quiet.");
+  warn_of(report, unsteady, unsteady_times);
   warn_of(report, cached,
           "the caches can keep the data between runs, while the floor starts cold. Use a larger --size.");
   add_method(
@@ -284,7 +284,7 @@ Report model_run_report(const bench::ModelJob& job, const bench::ModelRun& run, 
         display(Share{timed.phase.floor.time / timed.measured}), roof_of(site),
         resource_name(site.machine, limit_of(timed.phase.floor)), display(timed.phase.floor.time));
   };
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   if (run.decode) verdict.sentences.push_back(describe("Measured: decode", *run.decode, 1, " a step"));
   verdict.sentences.push_back(
       describe(run.decode ? "Prefill" : "Measured: prefill", run.prefill, workload.input, ""));
@@ -300,7 +300,7 @@ Report model_run_report(const bench::ModelJob& job, const bench::ModelRun& run, 
                                                             {"output", workload.output},
                                                             {"fusion", name_value(deployment.fusion)}})
     add_field(inputs, key, "", value);
-  Table whole = field_table("", "", Audience::programs);
+  Table whole = program_fields("");
   add_field(whole, "memory_bytes", "", run.memory);
   if (!run.decode) add_field(whole, "decode", "", Unknown{});
 
@@ -311,8 +311,7 @@ Report model_run_report(const bench::ModelJob& job, const bench::ModelRun& run, 
   const auto add = [&](const char* path, const char* title, const bench::TimedPhase& timed, Count tokens) {
     add_timed_phase(report, timed, {path, title, timed.phase, timed.program, site.machine, Overlap::full},
                     rate_of(timed, tokens));
-    if (timed.jitter > unsteady_jitter)
-      warn_of(report, {title}, "the times varied too much to trust. Run it again when the machine is quiet.");
+    if (timed.jitter > unsteady_jitter) warn_of(report, {title}, unsteady_times);
   };
   if (run.decode) add("decode", "Decode step", *run.decode, 1);
   add("prefill", "Prefill", run.prefill, workload.input);

@@ -10,18 +10,6 @@
 namespace tierline {
 namespace {
 
-using NamedValues = std::initializer_list<std::pair<const char*, Value>>;
-
-Table for_programs(std::string path, NamedValues values) {
-  Table table = field_table(std::move(path), "", Audience::programs);
-  for (const auto& [key, value] : values) add_field(table, key, "", value);
-  return table;
-}
-
-Prose calculated(std::vector<std::string> sentences) {
-  return {"verdict", "", Prose::Style::verdict, std::move(sentences)};
-}
-
 Prose assuming(std::vector<std::string> sentences) {
   return {"assumptions", "Assumed", Prose::Style::list, std::move(sentences)};
 }
@@ -72,38 +60,39 @@ Report coalescing_report(const Coalescing& result, Table inputs, std::vector<std
   assumptions.emplace_back(
       "All 32 threads take part, and the base is aligned to 128 bytes. L2 may fetch more than a sector from "
       "main memory, up to the whole line; a later request may find the rest of a sector in L1.");
-  return {
-      "kernel access",
-      {calculated({fmt::format("{}: a request touches {:.3g} sectors of 32 bytes, where {:.3g} would do.",
-                               excess == 1 ? "Coalesced" : judgement, result.sectors, result.ideal_sectors),
-                   fmt::format("It uses {} of their bytes. Lines of 128 bytes: {:.3g}.",
-                               display(Share{result.useful_share}), result.lines)}),
-       std::move(inputs),
-       for_programs("", {{"sectors", Amount{result.sectors}},
-                         {"lines", Amount{result.lines}},
-                         {"ideal_sectors", Amount{result.ideal_sectors}},
-                         {"useful_share", Share{result.useful_share}}}),
-       assuming(std::move(assumptions))}};
+  return {"kernel access",
+          {verdict_lines(
+               {fmt::format("{}: a request touches {:.3g} sectors of 32 bytes, where {:.3g} would do.",
+                            excess == 1 ? "Coalesced" : judgement, result.sectors, result.ideal_sectors),
+                fmt::format("It uses {} of their bytes. Lines of 128 bytes: {:.3g}.",
+                            display(Share{result.useful_share}), result.lines)}),
+           std::move(inputs),
+           program_fields("", {{"sectors", Amount{result.sectors}},
+                               {"lines", Amount{result.lines}},
+                               {"ideal_sectors", Amount{result.ideal_sectors}},
+                               {"useful_share", Share{result.useful_share}}}),
+           assuming(std::move(assumptions))}};
 }
 
 Table strided_inputs(const StridedAccess& access) {
-  return for_programs("inputs",
-                      {{"bytes", access.bytes}, {"stride", access.stride}, {"offset", access.offset}});
+  return program_fields("inputs",
+                        {{"bytes", access.bytes}, {"stride", access.stride}, {"offset", access.offset}});
 }
 
 std::string tile_name(Tile tile) { return fmt::format("{}x{}", tile.rows, tile.columns); }
 
 Table tile_inputs(const TileQuestion& question) {
   const Overloaded of_shape{[](const GemmShape& shape) {
-                              return for_programs("inputs", {{"m", shape.m}, {"n", shape.n}, {"k", shape.k}});
+                              return program_fields("inputs",
+                                                    {{"m", shape.m}, {"n", shape.n}, {"k", shape.k}});
                             },
                             [](const AttentionShape& shape) {
-                              return for_programs("inputs", {{"batch", shape.batch},
-                                                             {"queries", shape.queries},
-                                                             {"context", shape.context},
-                                                             {"heads", shape.heads},
-                                                             {"head_dim", shape.head_dim},
-                                                             {"mask", name_value(shape.mask)}});
+                              return program_fields("inputs", {{"batch", shape.batch},
+                                                               {"queries", shape.queries},
+                                                               {"context", shape.context},
+                                                               {"heads", shape.heads},
+                                                               {"head_dim", shape.head_dim},
+                                                               {"mask", name_value(shape.mask)}});
                             }};
   Table table = std::visit(of_shape, question.shape);
   add_field(table, "device", "", question.machine.id);
@@ -150,23 +139,23 @@ Report occupancy_report(const Multiprocessor& sm, const BlockNeeds& needs) {
   }
   Report report{
       "kernel occupancy",
-      {calculated(
+      {verdict_lines(
            {occupancy.blocks == 0
                 ? fmt::format("It cannot launch on {}: a block asks too much of the {}.", name_of(sm),
                               list_of(limiters, "and"))
                 : fmt::format("An SM of {} holds {}: {} of its {} warps, an occupancy of {}. The limit: {}.",
                               name_of(sm), count_of(occupancy.blocks, "block"), occupancy.warps, sm.warps,
                               display(Share{occupancy.share}), list_of(limiters, "and"))}),
-       for_programs("inputs", {{"arch", name_of(sm)},
-                               {"threads", needs.threads},
-                               {"registers", needs.registers},
-                               {"shared", needs.shared},
-                               {"barriers", needs.barriers},
-                               {"carveout", or_unknown(needs.carveout)}}),
-       for_programs("", {{"blocks_per_sm", occupancy.blocks},
-                         {"warps_per_sm", occupancy.warps},
-                         {"occupancy", Share{occupancy.share}},
-                         {"limiter", name_value(occupancy.limiter)}}),
+       program_fields("inputs", {{"arch", name_of(sm)},
+                                 {"threads", needs.threads},
+                                 {"registers", needs.registers},
+                                 {"shared", needs.shared},
+                                 {"barriers", needs.barriers},
+                                 {"carveout", or_unknown(needs.carveout)}}),
+       program_fields("", {{"blocks_per_sm", occupancy.blocks},
+                           {"warps_per_sm", occupancy.warps},
+                           {"occupancy", Share{occupancy.share}},
+                           {"limiter", name_value(occupancy.limiter)}}),
        block_limit_table(sm, needs, occupancy), cliff_table(sm, needs),
        assuming({"This is the most that can be resident. Low occupancy costs time only where latency goes "
                  "unhidden: large tiles often win with few warps.",
@@ -195,11 +184,11 @@ Report access_report(const TensorWalk& walk) {
   strides.erase(0, 1);
   return coalescing_report(
       coalescing_of(walk),
-      for_programs("inputs", {{"bytes", walk.element_bytes},
-                              {"shape", shape},
-                              {"strides", strides},
-                              {"vector", walk.vector},
-                              {"offset", walk.offset}}),
+      program_fields("inputs", {{"bytes", walk.element_bytes},
+                                {"shape", shape},
+                                {"strides", strides},
+                                {"vector", walk.vector},
+                                {"offset", walk.offset}}),
       {fmt::format(
           "Threads walk a shape of {} with strides of {}, the last axis fastest, and take {} each. The "
           "figures are means over the first 1,024 requests.",
@@ -228,12 +217,12 @@ Report bank_report(const StridedAccess& access) {
   }
   return {
       "kernel banks",
-      {calculated(std::move(sentences)), strided_inputs(access),
-       for_programs("", {{"ways", conflicts.ways},
-                         {"wavefronts", conflicts.wavefronts},
-                         {"ideal_wavefronts", conflicts.ideal_wavefronts},
-                         {"padding_bytes", or_unknown(conflicts.padding)},
-                         {"swizzle", formula}}),
+      {verdict_lines(std::move(sentences)), strided_inputs(access),
+       program_fields("", {{"ways", conflicts.ways},
+                           {"wavefronts", conflicts.wavefronts},
+                           {"ideal_wavefronts", conflicts.ideal_wavefronts},
+                           {"padding_bytes", or_unknown(conflicts.padding)},
+                           {"swizzle", formula}}),
        assuming({"There are 32 banks of 4 bytes, and threads that want one word share it. Accesses of 8 and "
                  "16 bytes are served a half and a quarter of the warp at a time."})}};
 }
@@ -256,8 +245,8 @@ Report tile_report(const TileQuestion& question) {
     sentences.push_back(
         fmt::format("With only {}, some SMs stay idle: split the sum.", count_of(best.blocks, "block")));
   return {"kernel tile",
-          {calculated(std::move(sentences)), tile_inputs(question),
-           for_programs("", {{"tile", tile_name(best.tile)}, {"fits", fits}}), tile_table(trials),
+          {verdict_lines(std::move(sentences)), tile_inputs(question),
+           program_fields("", {{"tile", tile_name(best.tile)}, {"fits", fits}}), tile_table(trials),
            assuming(
                {"Sums are kept in fp32 registers, beside 64 others a thread; the compiler has the last word. "
                 "Blackwell's tensor memory, and clusters, allow larger tiles.",

@@ -32,7 +32,7 @@ ErrorSummary errors_of(const Calibrated& result, const TimeOf& time_of) {
 
 Prose calibration_verdict(const Calibrated& result, const ErrorSummary& before, const ErrorSummary& after,
                           const std::string& saved) {
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   auto& sentences = verdict.sentences;
   if (after.runs == 0) {
     sentences.emplace_back("There are too few different runs to leave one out, so this fit is untested.");
@@ -156,12 +156,11 @@ Report calibrate_report(const Calibrated& result, const std::string& source, con
   const ErrorSummary before = errors_of(result, [](const CheckedRun& each) { return each.before; });
   const ErrorSummary after =
       errors_of(result, [](const CheckedRun& each) { return each.left_out.value_or(Seconds{}); });
-  Table inputs = field_table("inputs", "", Audience::programs);
+  Table inputs = program_fields("inputs");
   add_field(inputs, "runs", "", source);
-  add_field(inputs, "save", "", saved.empty() ? Value(Unknown{}) : saved);
-  const Prose title{.style = Prose::Style::title,
-                    .sentences = {fmt::format("Calibration on {} in {}",
-                                              count_of(std::ssize(result.runs), "run"), source)}};
+  add_field(inputs, "save", "", text_or_unknown(saved));
+  const Prose title =
+      title_line(fmt::format("Calibration on {} in {}", count_of(std::ssize(result.runs), "run"), source));
   Report report{.command = "calibrate",
                 .sections = {title, calibration_verdict(result, before, after, saved), inputs,
                              error_table(result, before, after), platform_table(result),

@@ -76,12 +76,10 @@ Table changes_table(const GatedDeployment& gated, const std::string& path) {
 }  // namespace
 
 Report check_report(std::span<const GatedDeployment> deployments, const std::string& title) {
-  Table fields = field_table("", "", Audience::programs);
+  Table fields = program_fields("");
   add_field(fields, "verdict", "", std::string(breaches_in(deployments) == 0 ? "passed" : "failed"));
   add_field(fields, "breaches", "", breaches_in(deployments));
-  Report report{
-      "check",
-      {Prose{.style = Prose::Style::title, .sentences = {title}}, verdict_of_gate(deployments), fields}};
+  Report report{"check", {title_line(title), verdict_of_gate(deployments), fields}};
   Table list{.path = "deployments", .audience = Audience::programs};
   for (const GatedDeployment& gated : deployments) {
     const RowMaker row(list);

@@ -69,17 +69,16 @@ std::string describe_placement(const Deployment& deployment, const Plan& plan) {
 
 Prose deployment_title(const Deployment& deployment, const Plan& plan) {
   const Workload& workload = deployment.workload;
-  return {.style = Prose::Style::title,
-          .sentences = {fmt::format("{}, batch {}, {} in, {} out{}", describe_placement(deployment, plan),
-                                    display(workload.batch), display(workload.input),
-                                    display(workload.output), technique_words(deployment))}};
+  return title_line(fmt::format("{}, batch {}, {} in, {} out{}", describe_placement(deployment, plan),
+                                display(workload.batch), display(workload.input), display(workload.output),
+                                technique_words(deployment)));
 }
 
 Table deployment_fields(std::string path, const Deployment& deployment, const Plan& plan) {
   const Parallelism& parallel = deployment.parallel;
   const Topology& topology = deployment.machine.topology;
   const auto& speculation = deployment.speculation;
-  Table table = field_table(std::move(path), "", Audience::programs);
+  Table table = program_fields(std::move(path));
   const auto add = [&](const char* key, Value value) { add_field(table, key, "", std::move(value)); };
   add("model", deployment.model.name);
   add_device_inputs(table, deployment.machine);
@@ -132,7 +131,7 @@ std::string describe_fit(const Deployment& deployment, const Capacity& capacity)
 
 void add_capacity(Report& report, const Deployment& deployment, const Capacity& capacity,
                   const Capacity& ideal, std::string note) {
-  Table summary = field_table("capacity", "", Audience::programs);
+  Table summary = program_fields("capacity");
   for (const auto& [prefix, view] : {std::pair("", &capacity), std::pair("ideal.", &ideal)}) {
     add_field(summary, prefix + std::string("fits"), "", fits(*view));
     add_field(summary, prefix + std::string("required_bytes"), "", required(*view));

@@ -55,7 +55,7 @@ Prose summary_of(const Machine& machine) {
   const Precision precision = usual_precision(machine);
   const FlopRate arithmetic = peak(machine, precision).value_or(FlopRate{});
   const ByteRate memory = memory_bandwidth(machine);
-  Prose summary{.path = "verdict", .style = Prose::Style::verdict};
+  Prose summary = verdict_lines();
   summary.sentences.push_back(
       fmt::format("{}: {} of {} at {}, and {} in {}{}.", machine.name, display(memory_capacity(machine)),
                   resource_name(machine, Resource::memory), display(memory), display(arithmetic),
@@ -193,7 +193,7 @@ Report catalogue_report(std::span<const Machine> machines) {
 }
 
 Report device_report(const Machine& machine) {
-  Table identity = field_table("", "", Audience::programs);
+  Table identity = program_fields("");
   add_field(identity, "id", "", machine.id);
   add_field(identity, "name", "", machine.name);
   add_field(identity, "vendor", "", machine.vendor);

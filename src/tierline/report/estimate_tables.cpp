@@ -16,10 +16,6 @@ constexpr EnumMap<Part, const char*> part_words{
      "transfers over the network", "offload to the host", "the host, around prompts",
      "the host, between tokens", "the host, and waiting for other ranks"}};
 
-std::string under(const std::string& path, std::string_view key) {
-  return fmt::format("{}{}{}", path, path.empty() ? "" : ".", key);
-}
-
 std::string words_for(const Gap& gap) {
   switch (gap.doubt) {
     case Doubt::device: return "on " + gap.about;
@@ -36,7 +32,7 @@ std::string words_for(const Gap& gap) {
 
 Table cause_table(const std::string& path, const std::string& title, const Estimate& estimate,
                   Audience audience) {
-  Table table{.path = under(path, "estimate_by_cause"),
+  Table table{.path = path_under(path, "estimate_by_cause"),
               .title = title + ": from the floor to the estimate",
               .nesting = Nesting::by_column,
               .columns = {{"", "", Audience::people},
@@ -59,7 +55,7 @@ Table cause_table(const std::string& path, const std::string& title, const Estim
 Table work_table(const std::string& path, const std::string& title, const Estimate& estimate,
                  Audience audience) {
   Table table{
-      .path = under(path, "estimate_by_work"),
+      .path = path_under(path, "estimate_by_work"),
       .title = title + ": the estimate by kind of work",
       .columns = {{"name", "work"}, {"time_s", "time"}, {"share", "share"}, {"", "", Audience::people}},
       .audience = audience};
@@ -102,7 +98,7 @@ std::optional<std::string> describe_doubts(const Estimate& estimate) {
 }
 
 Table estimate_fields(const std::string& path, const Estimate& estimate) {
-  Table table = field_table(path, "", Audience::programs);
+  Table table = program_fields(path);
   add_field(table, "estimate_s", "", estimate.time);
   add_field(table, "low_s", "", estimate.low);
   add_field(table, "high_s", "", estimate.high);
@@ -136,7 +132,7 @@ void add_estimate_parts(Report& report, const std::string& path, const std::stri
   report.sections.emplace_back(cause_table(path, title, estimate, audience));
   report.sections.emplace_back(work_table(path, title, estimate, audience));
   Table doubts{
-      .path = under(path, "doubts"), .columns = {{"kind"}, {"about"}}, .audience = Audience::programs};
+      .path = path_under(path, "doubts"), .columns = {{"kind"}, {"about"}}, .audience = Audience::programs};
   for (const Gap& gap : estimate.gaps) doubts.rows.push_back({"", {name_value(gap.doubt), gap.about}});
   report.sections.emplace_back(doubts);
 }

@@ -33,7 +33,7 @@ Prose verdict_of(const Explanation& explanation) {
   const PhaseKind focus = explanation.focus;
   const PhaseView view = view_of(explanation, focus);
   const std::string phase = focus == PhaseKind::request ? "the request" : std::string(name_of(focus));
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   auto& sentences = verdict.sentences;
   sentences.push_back(capitalized(fmt::format(
       "{}{} {}.", fits(capacity) ? "" : "it does not fit; with room enough, ", phase, describe_limit(view))));
@@ -120,7 +120,7 @@ Table achieved_table(const Explanation& explanation, const Evaluation& achieved)
 
 void add_phase(Report& report, const Explanation& explanation, PhaseKind kind, const Breakdown& breakdown) {
   if (!has_phase(explanation.evaluation.workload, kind)) {
-    Table absent = field_table("", "", Audience::programs);
+    Table absent = program_fields("");
     add_field(absent, std::string(name_of(kind)), "", Unknown{});
     report.sections.emplace_back(absent);
     return;
@@ -153,7 +153,7 @@ void add_room(Report& report, const Explanation& explanation) {
   const Evaluation& evaluation = explanation.evaluation;
   report.sections.emplace_back(stage_table(deployment, evaluation));
   add_capacity(report, deployment, evaluation.capacity, explanation.ideal, describe_room(explanation));
-  Table most = field_table("capacity", "", Audience::programs);
+  Table most = program_fields("capacity");
   add_field(most, "largest_batch", "", or_unknown(explanation.largest_batch));
   add_field(most, "longest_input", "", or_unknown(explanation.longest_input));
   report.sections.emplace_back(most);

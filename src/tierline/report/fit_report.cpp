@@ -68,8 +68,7 @@ std::string describe(Goal goal, const Fit& found) {
 
 Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& evaluation,
                  const Estimates& estimates) {
-  Prose verdict{
-      .path = "verdict", .style = Prose::Style::verdict, .sentences = {describe(answer.goal, found) + "."}};
+  Prose verdict = verdict_lines({describe(answer.goal, found) + "."});
   verdict.sentences.push_back(describe_fit(found.deployment, evaluation.capacity));
   if (answer.ideal && answer.ideal->value != found.value)
     verdict.sentences.push_back(
@@ -149,19 +148,16 @@ Report fit_report(const FitQuestion& question) {
         has_phase(shown.workload, PhaseKind::decode) ? PhaseKind::decode : PhaseKind::prefill;
     note_calibration(inputs, caveats, shown, estimates[quoted]);
   }
-  const Prose nothing{
-      .path = "verdict",
-      .style = Prose::Style::verdict,
-      .sentences = {
-          fmt::format("No {} makes it fit: {}.",
-                      answer.goal == Goal::devices ? "number of devices"
-                                                   : fmt::format("choice of {}", name_of(answer.goal)),
-                      why_not(shown, answer.goal)),
-          answer.ideal && evaluation.capacity.memory_fraction
-              ? fmt::format("Without the engine's reserves it would be {}: try another --memory-fraction.",
-                            display(answer.ideal->value))
-              : "`tierline explain` with the same flags ranks what would help."}};
-  Table summary = field_table("", "", Audience::programs);
+  const Prose nothing = verdict_lines(
+      {fmt::format("No {} makes it fit: {}.",
+                   answer.goal == Goal::devices ? "number of devices"
+                                                : fmt::format("choice of {}", name_of(answer.goal)),
+                   why_not(shown, answer.goal)),
+       answer.ideal && evaluation.capacity.memory_fraction
+           ? fmt::format("Without the engine's reserves it would be {}: try another --memory-fraction.",
+                         display(answer.ideal->value))
+           : "`tierline explain` with the same flags ranks what would help."});
+  Table summary = program_fields("");
   add_field(summary, "find", "", name_value(question.focus));
   add_field(summary, "fits", "", answer.found.has_value());
   Report report{
@@ -186,9 +182,7 @@ Report fit_report(const FitQuestion& question) {
   report.sections.emplace_back(
       Prose{.path = "command_notes", .title = "Before you start it", .sentences = command.notes});
   if (command.line.empty()) {
-    Table absent = field_table("", "", Audience::programs);
-    add_field(absent, "command_line", "", Unknown{});
-    report.sections.emplace_back(absent);
+    report.sections.emplace_back(program_fields("", {{"command_line", Unknown{}}}));
   } else {
     report.sections.emplace_back(
         Prose{"command_line", "Start it with", Prose::Style::command, {command.line}});

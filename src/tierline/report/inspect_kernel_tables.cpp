@@ -40,7 +40,7 @@ void list_kernels(InspectTables& tables, const std::vector<KernelReading>& kerne
                 : Unknown{});
     row("limit", "", name_value(kernel.limit));
     row("flops", "", kernel.flops);
-    row("stalls", "", kernel.stalls.empty() ? Value(Unknown{}) : stall_text(kernel));
+    row("stalls", "", text_or_unknown(stall_text(kernel)));
     for (const Counter counter : every<Counter>) {
       if (counter != time && counter != theoretical_occupancy)
         row(name_of(counter).data(), "", as_unit<Amount>(counters[counter]));
@@ -66,7 +66,7 @@ void list_limits(InspectTables& tables, const std::vector<KernelReading>& kernel
         share("DRAM", Counter::dram_share);
         share("L2 hits", Counter::l2_hit_rate);
         share("warps", Counter::achieved_occupancy);
-        row("stalls", "top stalls", kernel.stalls.empty() ? Value(Unknown{}) : stall_text(kernel));
+        row("stalls", "top stalls", text_or_unknown(stall_text(kernel)));
       },
       "Units are shown as shares of their peaks, and warps as the achieved occupancy.");
 }

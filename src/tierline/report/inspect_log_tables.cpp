@@ -56,8 +56,7 @@ void tabulate(InspectTables& tables, const InspectedMemory& seen) {
     row("peak_bytes", "at the peak", state.peak_allocated ? Value(holder.at_peak) : Unknown{});
   });
   const Replay& replay = state.replay;
-  tables.sum_up("replay_obstacle", "no replay, since",
-                replay.obstacle.empty() ? Value(Unknown{}) : replay.obstacle);
+  tables.sum_up("replay_obstacle", "no replay, since", text_or_unknown(replay.obstacle));
   tables.list(
       "replay", "Replayed through a model of the allocator", replay.outcomes,
       [](const RowMaker& row, const Replayed& outcome) {
@@ -89,7 +88,7 @@ void tabulate(InspectTables& tables, const ServingRuns& all) {
       "runs", "Measured runs", all.runs,
       [&](const RowMaker& row, const ServingRun& run) {
         row("", "run", &run - all.runs.data() + 1);
-        row("model", "", run.model.empty() ? Value(Unknown{}) : run.model);
+        row("model", "", text_or_unknown(run.model));
         row("completed", "requests", run.completed);
         row("failed", "", run.failed);
         row("concurrency", "clients", run.concurrency);
@@ -148,7 +147,7 @@ void tabulate(InspectTables& tables, const CollectiveLog& log) {
                 rows.empty() ? Value(Unknown{}) : std::ranges::min(rows, {}, &CollectiveRow::time).time);
   tables.sum_up("has_wrong_results", "", log.has_failed);
   tables.list("sizes", "Sizes, the largest first", rows, [&](const RowMaker& row, const CollectiveRow& each) {
-    row("collective", "collective", log.tests[each.test].empty() ? Value(Unknown{}) : log.tests[each.test]);
+    row("collective", "collective", text_or_unknown(log.tests[each.test]));
     row("bytes", "size", each.size);
     row("time_s", "time", each.time);
     row("bus_bytes_per_s", "bus bandwidth", each.bus_rate);
@@ -193,7 +192,7 @@ void tabulate(InspectTables& tables, const MonitorLog& log) {
   tables.list("gpus", "GPUs", log.gpus, [](const RowMaker& row, const MonitoredGpu& gpu) {
     const auto mean = [&](SmiField gauge) { return mean_of(gpu.gauges[gauge]); };
     row("index", "GPU", gpu.index);
-    row("name", "", gpu.name.empty() ? Value(Unknown{}) : gpu.name);
+    row("name", "", text_or_unknown(gpu.name));
     row("utilization", "utilization", as_unit<Share>(mean(SmiField::utilization)));
     row("memory_activity", "memory active", as_unit<Share>(mean(SmiField::memory_activity)));
     row("max_used_bytes", "most used", as_bytes(most_of(gpu.gauges[SmiField::memory_used])));

@@ -22,7 +22,7 @@ std::string stake_text(const Stake& stake) {
 }
 
 Prose verdict_on(const Diagnosis& diagnosis) {
-  Prose verdict{"verdict", "", Prose::Style::verdict, {diagnosis.headline}};
+  Prose verdict = verdict_lines({diagnosis.headline});
   if (diagnosis.findings.empty()) {
     verdict.sentences.emplace_back("No fault is found in what the file shows.");
   } else if (const Finding& first = diagnosis.findings.front();
@@ -105,14 +105,12 @@ Report inspect_report(const Inspection& inspection, std::size_t most_rows) {
   std::string title = tool_titles[inspection.tool];
   if (machine || !inspection.device_name.empty())
     title += ", on " + (machine ? machine->name : inspection.device_name);
-  Table fields = field_table("", "", Audience::programs);
+  Table fields = program_fields("");
   add_field(fields, "format", "", name_value(inspection.tool));
   add_field(fields, "limit", "", name_value(diagnosis.limit));
   add_field(fields, "device_name", "", text_or_unknown(inspection.device_name));
   add_field(fields, "inputs.device", "", text_or_unknown(machine ? machine->id : ""));
-  Report report{"inspect",
-                {Prose{.style = Prose::Style::title, .sentences = {title}}, verdict_on(diagnosis), fields},
-                inspection.warnings};
+  Report report{"inspect", {title_line(title), verdict_on(diagnosis), fields}, inspection.warnings};
   add_findings(report, diagnosis.findings, most_rows);
   InspectTables tables(most_rows);
   std::visit([&](const auto& subject) { tabulate(tables, subject); }, inspection.subject);

@@ -119,7 +119,7 @@ Report model_report(const ModelQuestion& question) {
   };
   const Bytes cache = per_sequence(Role::kv_cache);
 
-  Table inputs = field_table("inputs", "", Audience::programs);
+  Table inputs = program_fields("inputs");
   add_field(inputs, "model", "", model.name);
   add_field(inputs, "weights", "", std::string(storage.weights.name));
   add_field(inputs, "kv", "", std::string(storage.kv.name));
@@ -157,13 +157,11 @@ Report model_report(const ModelQuestion& question) {
                                                          : Label{"shapes", "the model's shapes"});
 
   const std::string where = ranks > 1 ? fmt::format(" on each of {} devices", ranks) : "";
-  const Prose verdict{
-      .path = "verdict",
-      .style = Prose::Style::verdict,
-      .sentences = {fmt::format("{} has {} parameters: {} in {}{}.", model.name, display(parameters),
-                                display(weights), storage.weights.name, where),
-                    fmt::format("One sequence of {} takes {} of {} cache{}.", count_of(context, "token"),
-                                display(cache), storage.kv.name, where)}};
+  const Prose verdict =
+      verdict_lines({fmt::format("{} has {} parameters: {} in {}{}.", model.name, display(parameters),
+                                 display(weights), storage.weights.name, where),
+                     fmt::format("One sequence of {} takes {} of {} cache{}.", count_of(context, "token"),
+                                 display(cache), storage.kv.name, where)});
   Report report{.command = "model",
                 .sections = {verdict, inputs, facts, layer_table(model), weight_table(program, ranks)}};
   add_caveats(report, caveats_for(model, storage, program, context));

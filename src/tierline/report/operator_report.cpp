@@ -20,11 +20,9 @@ Prose verdict_of(const PhaseView& view, const Estimate& estimate) {
                           : display(totals.compulsory[Resource::memory] / floor.time) + " of main memory";
   const Resource limit = limit_of(floor);
   if (is_link(limit)) reach = display(totals.written[limit] / floor.time) + " sent by each device";
-  Prose verdict{.path = "verdict",
-                .style = Prose::Style::verdict,
-                .sentences = {fmt::format("It {}.", describe_limit(view)),
-                              fmt::format("{} {}.", describe_time(view, ""), reach),
-                              fmt::format("Estimate {}.", describe(estimate, ""))}};
+  Prose verdict = verdict_lines({fmt::format("It {}.", describe_limit(view)),
+                                 fmt::format("{} {}.", describe_time(view, ""), reach),
+                                 fmt::format("Estimate {}.", describe(estimate, ""))});
   if (const auto doubts = describe_doubts(estimate)) verdict.sentences.push_back(*doubts);
   return verdict;
 }
@@ -48,8 +46,7 @@ Report operator_report(const OperatorQuestion& question) {
   Caveats caveats = caveats_for(question.op, question.numerics, phase.totals, machine, question.overlap);
   note_calibration(inputs, caveats, calibration, job.platform, expected);
 
-  const Prose title{.style = Prose::Style::title,
-                    .sentences = {fmt::format("{} on {}", question.description, machine.name)}};
+  const Prose title = title_line(fmt::format("{} on {}", question.description, machine.name));
   Report report{.command = "op " + question.name,
                 .sections = {title, verdict_of(view, expected), inputs, summary_fields(view),
                              estimate_fields("", expected), resource_table(view, Audience::all)}};

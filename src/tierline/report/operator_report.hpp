@@ -13,7 +13,7 @@ namespace tierline {
 struct OperatorQuestion {
   std::string name;         ///< "gemm"
   std::string description;  ///< "GEMM 4,096 x 4,096 x 4,096 (bf16)"
-  Table inputs = field_table("inputs", "", Audience::programs);
+  Table inputs = program_fields("inputs");
   SingleOperator op;
   Numerics numerics;
   Machine machine;

@@ -12,10 +12,6 @@
 namespace tierline {
 namespace {
 
-std::string joined(const std::string& path, std::string_view key) {
-  return path.empty() ? std::string(key) : fmt::format("{}.{}", path, key);
-}
-
 std::string role_in_words(const std::string& role) {
   if (role == "kv_read") return "KV-cache reads";
   if (role == "kv_write") return "KV-cache writes";
@@ -109,7 +105,7 @@ void add_tensor_columns(Table& table, const Program& program) {
 Table breakdown_table(const PhaseView& view, Grouping by, Resource boundary, Audience audience) {
   const std::string kind(name_of(by));
   Table table{
-      .path = joined(view.path, "by_" + kind),
+      .path = path_under(view.path, "by_" + kind),
       .title = fmt::format("{}: {} traffic by {}", view.title, resource_name(view.machine, boundary), kind),
       .columns = {{"name", kind},
                   {"bytes", "compulsory"},
@@ -187,7 +183,7 @@ std::string describe_time(const PhaseView& view, std::string_view per) {
 Table summary_fields(const PhaseView& view) {
   const Totals& totals = view.phase.totals;
   const Floor& floor = view.phase.floor;
-  Table table = field_table(view.path, "", Audience::programs);
+  Table table = program_fields(view.path);
   add_field(table, "floor_s", "", floor.time);
   add_field(table, "limit", "", label_of(view.machine, limit_of(floor)));
   add_field(table, "flops", "", totals.matrix);

@@ -13,13 +13,10 @@ namespace {
 Prose verdict_of(const MeasurementPlan& plan) {
   const bool decodes = has_phase(plan.deployment.workload, PhaseKind::decode);
   const Estimate& estimate = plan.estimates[decodes ? PhaseKind::decode : PhaseKind::prefill];
-  Prose verdict{
-      "verdict",
-      "",
-      Prose::Style::verdict,
+  Prose verdict = verdict_lines(
       {fmt::format("The hypothesis: {} takes {}, over a floor of {}.", decodes ? "decode" : "prefill",
                    describe(estimate, decodes ? " a step" : ""), display(estimate.floor)),
-       describe_fit(plan.deployment, plan.evaluation.capacity)}};
+       describe_fit(plan.deployment, plan.evaluation.capacity)});
   if (const auto doubts = describe_doubts(estimate)) verdict.sentences.push_back(*doubts);
   return verdict;
 }

@@ -82,8 +82,7 @@ std::string describe_cluster(const Cluster& cluster) {
 
 Prose probe_verdict(const Probe& probe, const Machine* datasheet, const std::optional<SavedDevice>& saved) {
   const Survey& device = device_of(probe);
-  Prose verdict{
-      .path = "verdict", .style = Prose::Style::verdict, .sentences = {describe_rates(device, datasheet)}};
+  Prose verdict = verdict_lines({describe_rates(device, datasheet)});
   auto& sentences = verdict.sentences;
   if (!device.noise.empty())
     sentences.emplace_back("The machine was too noisy to trust these figures: probe again when it is quiet.");
@@ -102,7 +101,7 @@ Prose probe_verdict(const Probe& probe, const Machine* datasheet, const std::opt
 }
 
 Table probe_fields(const Probe& probe, const Machine* datasheet, const std::optional<SavedDevice>& saved) {
-  Table table = field_table("", "", Audience::programs);
+  Table table = program_fields("");
   add_field(table, "inputs.depth", "", name_value(probe.depth));
   add_field(table, "inputs.on", "", probe.gpu ? "gpu" : "cpu");
   add_field(table, "hostname", "", probe.host);
@@ -154,9 +153,8 @@ void add_cluster(Report& report, const Cluster& cluster) {
 Report probe_report(const Probe& probe, const std::optional<SavedDevice>& saved) {
   const Survey& device = device_of(probe);
   const SurveyView view{device, datasheet_for(device)};
-  const Prose title{.style = Prose::Style::title,
-                    .sentences = {fmt::format("{}: a {} probe of {}", device_name(device),
-                                              name_of(probe.depth), probe.host)}};
+  const Prose title =
+      title_line(fmt::format("{}: a {} probe of {}", device_name(device), name_of(probe.depth), probe.host));
   Report report{.command = "probe",
                 .sections = {title, probe_verdict(probe, view.datasheet, saved),
                              probe_fields(probe, view.datasheet, saved)},

@@ -203,7 +203,7 @@ void add_unmapped(Report& report, const Compared& compared) {
     row("share", "share", Share{time / std::max(compared.kernel_time, Seconds{1e-12})});
     if (table.rows.size() > most_shown) table.rows.back().audience = Audience::programs;
   }
-  Table fields = field_table("", "", Audience::programs);
+  Table fields = program_fields("");
   add_field(fields, "mapped_share", "", or_unknown(mapped_share(compared)));
   report.sections.emplace_back(std::move(fields));
   report.sections.emplace_back(std::move(table));
@@ -216,15 +216,14 @@ Report reconcile_report(const Reconciliation& reconciliation) {
   const std::vector<Comparison>& all = compared.comparisons;
   const Comparison& deciding = deciding_comparison(compared);
   const Plan plan = plan_for(deciding.deployment);
-  Table verdict = field_table("", "", Audience::programs);
+  Table verdict = program_fields("");
   add_field(verdict, "verdict", "", name_value(deciding.verdict));
-  Report report{"reconcile",
-                {Prose{.style = Prose::Style::title,
-                       .sentences = {describe_placement(deciding.deployment, plan) +
-                                     technique_words(deciding.deployment)}},
-                 verdict_prose(compared), verdict, deployment_fields("inputs", deciding.deployment, plan),
-                 times_table(all)},
-                compared.warnings};
+  Report report{
+      "reconcile",
+      {title_line(describe_placement(deciding.deployment, plan) + technique_words(deciding.deployment)),
+       verdict_prose(compared), verdict, deployment_fields("inputs", deciding.deployment, plan),
+       times_table(all)},
+      compared.warnings};
   for (const Comparison& each : all) {
     const std::string path = fmt::format("comparisons.{}", &each - all.data());
     const std::string title = fmt::format("{} ({})", capitalized(subject_words(each)), each.label);

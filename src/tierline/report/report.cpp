@@ -21,6 +21,18 @@ void add_field(Table& table, std::string key, std::string label, Value value, Au
   table.rows.push_back({std::move(key), {std::move(label), std::move(value)}, audience});
 }
 
+Table program_fields(std::string path, std::initializer_list<std::pair<const char*, Value>> fields) {
+  Table table = field_table(std::move(path), "", Audience::programs);
+  for (const auto& [key, value] : fields) add_field(table, key, "", value);
+  return table;
+}
+
+Prose title_line(std::string text) { return {.style = Prose::Style::title, .sentences = {std::move(text)}}; }
+
+Prose verdict_lines(std::vector<std::string> sentences) {
+  return {.path = "verdict", .style = Prose::Style::verdict, .sentences = std::move(sentences)};
+}
+
 std::optional<Table> view_for(const Table& table, Audience audience) {
   const auto is_hidden = [&](const auto& part) {
     return part.audience != Audience::all && part.audience != audience;
@@ -36,14 +48,13 @@ std::optional<Table> view_for(const Table& table, Audience audience) {
   return view;
 }
 
+std::string path_under(std::string_view path, std::string_view key) {
+  return std::string(path).append(path.empty() || key.empty() ? "" : ".").append(key);
+}
+
 std::string path_of(const Table& table, const Row& row, const Column& column) {
   const bool by_row = table.nesting == Nesting::by_row;
-  std::string path = table.path;
-  for (const std::string& part : {by_row ? row.key : column.key, by_row ? column.key : row.key}) {
-    if (!path.empty() && !part.empty()) path += '.';
-    path += part;
-  }
-  return path;
+  return path_under(path_under(table.path, by_row ? row.key : column.key), by_row ? column.key : row.key);
 }
 
 std::string display(const Value& value) {

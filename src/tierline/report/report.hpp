@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -48,6 +51,9 @@ Table field_table(std::string path, std::string title, Audience audience = Audie
 void add_field(Table& table, std::string key, std::string label, Value value,
                Audience audience = Audience::all);
 
+/// Such a table that only programs get.
+Table program_fields(std::string path, std::initializer_list<std::pair<const char*, Value>> fields = {});
+
 struct Prose {
   enum class Style : std::uint8_t {
     title,
@@ -62,6 +68,10 @@ struct Prose {
   Style style = Style::list;
   std::vector<std::string> sentences;
 };
+
+Prose title_line(std::string text);
+/// Programs get the first sentence as "verdict".
+Prose verdict_lines(std::vector<std::string> sentences = {});
 
 /// Curves on two logarithmic axes, for text and Markdown: programs get their points from a table.
 struct Plot {
@@ -98,6 +108,9 @@ struct Report {
 
 /// The part of `table` that `audience` sees; nothing if it sees none.
 std::optional<Table> view_for(const Table& table, Audience audience);
+
+/// "path.key", or either alone if the other is empty.
+std::string path_under(std::string_view path, std::string_view key);
 
 /// The dotted path of a cell, in a table that is not a list.
 std::string path_of(const Table& table, const Row& row, const Column& column);

@@ -27,6 +27,4 @@ class RowMaker {
   Table* m_table;
 };
 
-inline Value text_or_unknown(const std::string& text) { return text.empty() ? Value(Unknown{}) : text; }
-
 }  // namespace tierline

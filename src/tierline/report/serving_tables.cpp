@@ -48,7 +48,7 @@ Table pool_fields(const PoolView& pool, const std::string& path) {
   const PoolUsage& usage = pool.usage;
   const Gauges mean = usage.history.mean();
   const Gauges& peak = usage.history.peak();
-  Table table = field_table("", "", Audience::programs);
+  Table table = program_fields("");
   const auto add = [&](std::string_view key, Value value) {
     add_field(table, path + std::string(key), "", std::move(value));
   };

@@ -122,7 +122,7 @@ std::string describe_speed(const Serving& serving) {
 }  // namespace
 
 Prose serving_verdict(const ServingQuestion& question, const Serving& serving) {
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   std::vector<std::string>& sentences = verdict.sentences;
   if (serving.summary.completed == 0) {
     sentences.push_back(fmt::format("Every request is rejected: the longest that fits has {}.",

@@ -32,8 +32,7 @@ Prose service_title(const Serving& serving) {
     text += fmt::format(", with prompts on {} x {}", device_count(prefill->deployment.parallel),
                         prefill->deployment.machine.name);
   }
-  return {.style = Prose::Style::title,
-          .sentences = {text + describe_load(serving.load) + technique_words(server.deployment)}};
+  return title_line(text + describe_load(serving.load) + technique_words(server.deployment));
 }
 
 Table server_fields(const char* path, const Server& server) {
@@ -74,7 +73,7 @@ Table serving_inputs(const ServingQuestion& question, const Serving& serving) {
 
 Table outcome_fields(const ServingQuestion& question, const Serving& serving) {
   const auto& saturation = serving.saturation;
-  Table table = field_table("", "", Audience::programs);
+  Table table = program_fields("");
   add_field(table, "loads", "", true);
   add_field(table, "limit", "",
             serving.summary.completed > 0 ? Value(std::string(name_of(serving.bottleneck))) : Unknown{});
@@ -98,12 +97,10 @@ Report simulate_report(const ServingQuestion& question, const Serving& serving, 
   const Service& service = serving.service;
   Table inputs = serving_inputs(question, serving);
   if (const auto obstacle = obstacle_to(service)) {
-    Table outcome = field_table("", "", Audience::programs);
+    Table outcome = program_fields("");
     add_field(outcome, "loads", "", false);
-    const Prose verdict{.path = "verdict",
-                        .style = Prose::Style::verdict,
-                        .sentences = {fmt::format("The model cannot load: {}.", *obstacle),
-                                      "`tierline fit` with the same deployment finds what would."}};
+    const Prose verdict = verdict_lines({fmt::format("The model cannot load: {}.", *obstacle),
+                                         "`tierline fit` with the same deployment finds what would."});
     return {.command = "simulate", .sections = {service_title(serving), verdict, inputs, outcome}};
   }
 

@@ -5,8 +5,6 @@
 namespace tierline {
 namespace {
 
-Value known_text(const std::string& text) { return text.empty() ? Value(Unknown{}) : Value(text); }
-
 Table environment_table(const SurveyView& view) {
   const Environment& environment = view.survey.environment;
   Table table = field_table(view.prefix + "environment", title_of(view, "environment"));
@@ -17,7 +15,7 @@ Table environment_table(const SurveyView& view) {
   add(is_gpu(view.survey) ? "sms" : "threads", is_gpu(view.survey) ? "SMs" : "threads", view.survey.units);
   if (is_gpu(view.survey)) add("compute_capability", "compute capability", view.survey.compute_capability);
   add("memory_bytes", "memory", or_unknown(view.survey.levels.back().capacity));
-  add("driver", is_gpu(view.survey) ? "driver" : "kernel", known_text(environment.driver));
+  add("driver", is_gpu(view.survey) ? "driver" : "kernel", text_or_unknown(environment.driver));
   add("runtime", "runtime", environment.runtime);
   add("compiler", "compiler", environment.compiler);
   add("clock_mhz", "highest clock reported, MHz", or_unknown(environment.clock_mhz));

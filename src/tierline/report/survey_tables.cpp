@@ -110,7 +110,7 @@ Table cache_table(const SurveyView& view) {
 }
 
 void add_peaks(Report& report, const SurveyView& view) {
-  Table rates = field_table(view.prefix + "compute", "", Audience::programs);
+  Table rates = program_fields(view.prefix + "compute");
   Table table{.path = view.prefix + "precisions",
               .title = title_of(view, "arithmetic, measured"),
               .nesting = Nesting::by_row,

@@ -32,8 +32,7 @@ Prose sweep_title(const SweepResult& result) {
   add("--input", fmt::format(", {} in", display(first.workload.input)));
   add("--output", fmt::format(", {} out", display(first.workload.output)));
   if (result.engine_was_named && first.engine) add("--engine", ", " + first.engine->title);
-  return {.style = Prose::Style::title,
-          .sentences = {text + ": " + count_of(std::ssize(result.points), "point")}};
+  return title_line(text + ": " + count_of(std::ssize(result.points), "point"));
 }
 
 std::string named(const Grid& grid, std::size_t point) {
@@ -78,7 +77,7 @@ std::optional<std::size_t> best_by(const SweepResult& result, const Merit& merit
 Prose sweep_verdict(const SweepResult& result, std::optional<std::size_t> fullest) {
   const auto& points = result.points;
   const Grid& grid = result.grid;
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   if (!fullest) {
     verdict.sentences = {fmt::format("No point can run. The first: {}.", points.front().reason)};
     return verdict;
@@ -149,7 +148,7 @@ Table best_table(const SweepResult& result) {
                        {static_cast<Count>(found->point), flags_at(result.grid, found->point),
                         Share{found->summary.attainment}, p90(found->summary.first_token),
                         p90(found->summary.per_token), found->per_device, low, high, or_unknown(found->cost),
-                        result.lines[i].simulate, launch.empty() ? Value(Unknown{}) : launch});
+                        result.lines[i].simulate, text_or_unknown(launch)});
     }
     row.cells.resize(table.columns.size(), Unknown{});
   }

@@ -31,12 +31,10 @@ Prose title_of(const Training& training, const TrainingLayout& layout) {
     recipe += fmt::format(", LoRA of rank {} on {} weights", training.lora_rank,
                           numerics_of(training).storage.weights.name);
   const std::string flags = flags_between({}, layout);
-  return {
-      .style = Prose::Style::title,
-      .sentences = {fmt::format(
-          "Training {} ({}) on {} x {}{}, {} of {} tokens a step, {}", training.model.name, recipe,
-          display(device_count(layout)), training.machine.name, flags.empty() ? "" : " (" + flags + ")",
-          count_of(training.global_batch, "sequence"), display(training.sequence), training.engine.title)}};
+  return title_line(fmt::format(
+      "Training {} ({}) on {} x {}{}, {} of {} tokens a step, {}", training.model.name, recipe,
+      display(device_count(layout)), training.machine.name, flags.empty() ? "" : " (" + flags + ")",
+      count_of(training.global_batch, "sequence"), display(training.sequence), training.engine.title));
 }
 
 std::string describe_phases(const Training& training, const Assessment& assessment) {
@@ -64,7 +62,7 @@ Prose verdict_of(const Training& training, const Assessment& assessment, const T
   const Estimate& estimate = assessment.step.estimate;
   const char* shortage =
       questions.search ? "no layout fits; with room enough, " : "it does not fit; with room enough, ";
-  Prose verdict{.path = "verdict", .style = Prose::Style::verdict};
+  Prose verdict = verdict_lines();
   auto& sentences = verdict.sentences;
   sentences.push_back(
       capitalized(fmt::format("{}a step {}.", assessment.trial.fits ? "" : shortage, describe_limit(view))));
@@ -86,7 +84,7 @@ Prose verdict_of(const Training& training, const Assessment& assessment, const T
 
 Table inputs_of(const Training& training, const TrainingLayout& layout, const TrainingQuestions& questions) {
   const Topology& topology = training.machine.topology;
-  Table table = field_table("inputs", "", Audience::programs);
+  Table table = program_fields("inputs");
   const auto add = [&](const char* key, Value value) { add_field(table, key, "", std::move(value)); };
   add("model", training.model.name);
   add_device_inputs(table, training.machine);
@@ -128,7 +126,7 @@ Table inputs_of(const Training& training, const TrainingLayout& layout, const Tr
 }
 
 Table count_fields(const Training& training, const Assessment& assessment) {
-  Table table = field_table("", "", Audience::programs);
+  Table table = program_fields("");
   add_field(table, "parameters", "", assessment.parameters);
   add_field(table, "trainable_parameters", "", assessment.trainable);
   add_field(table, "micro_batches", "", micro_batches(training, assessment.trial.layout));

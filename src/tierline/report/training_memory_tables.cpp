@@ -22,7 +22,7 @@ std::string device_words(const Assessment& assessment) {
 
 Table peak_fields(const TrainingMemory& memory) {
   const HeldBytes& held = memory.fullest.peak.held;
-  Table table = field_table("capacity", "", Audience::programs);
+  Table table = program_fields("capacity");
   add_field(table, "fits", "", fits(memory));
   add_field(table, "state_bytes", "", state_in(held));
   add_field(table, "reserved_bytes", "", sum_of(held, Holding::weights, Holding::allocator));

@@ -35,6 +35,8 @@ Value or_unknown(const std::optional<T>& value) {
   return value ? Value(*value) : Value(Unknown{});
 }
 
+inline Value text_or_unknown(const std::string& text) { return text.empty() ? Value(Unknown{}) : text; }
+
 template <class Enum>
 Value name_value(Enum value) {
   return std::string(name_of(value));
