@@ -11,10 +11,10 @@ constexpr const char* trace_a_server =
     "vllm bench serve --profile ...  # on a server with its torch profiler on; then inspect the trace";
 constexpr const char* scrape_a_server = "curl -s localhost:8000/metrics > metrics.txt  # under load";
 
-/// Of the runs that `badness` gives a share for, the worst, and how many there are.
+/// Of the runs that `badness` gives a share for, the worst.
 struct WorstRun {
   const ServingRun* run = nullptr;
-  std::string name;
+  std::string name;  ///< " in run 2 and 3 more", or empty for a file with one
   double share = 0;
 };
 
@@ -146,8 +146,7 @@ Diagnosis diagnose(const ServerMetrics& metrics) {
   if (metrics.preemptions) counts.push_back(count_of(preemptions, "preemption"));
   constexpr const char* more_room =
       "Give the cache room: --kv-cache-dtype fp8, a higher --gpu-memory-utilization, smaller weights, or "
-      "more devices. "
-      "`tierline fit` says what each gives.";
+      "more devices. `tierline fit` says what each gives.";
   Diagnosis diagnosis{
       .headline = fmt::format("The KV cache is {}{}{}.", cache, counts.empty() ? "" : ", with ",
                               list_of(counts, "and")),

@@ -58,8 +58,7 @@ Diagnosis diagnose(const CompilerLog& log) {
   if (!diagnosis.findings.empty()) diagnosis.unknown.push_back({"what local memory costs", collect_counters});
   diagnosis.assumptions.emplace_back(
       "The log has neither the size of a block nor its dynamic shared memory. Occupancy is the best that any "
-      "size gives, "
-      "without any.");
+      "size gives, without any.");
   return diagnosis;
 }
 

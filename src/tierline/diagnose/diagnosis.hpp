@@ -94,7 +94,7 @@ struct Diagnosis {
 
 Stake stake_of(Seconds time, Seconds whole);
 
-/// "Up to 1.25x for the run, if all 3 ms of it went."
+/// "Up to 1.25x overall, if all of that time went."
 std::string gain_from(const Stake& stake);
 
 inline constexpr Share least_stake{0.01};
@@ -102,7 +102,7 @@ inline constexpr Share least_stake{0.01};
 /// Drops those with less than `least` at stake. Those whose stake is unknown come last.
 void rank(std::vector<Finding>& findings, Share least = least_stake);
 
-/// As a percentage. Nothing is a share of nothing.
+/// As a percentage, which is 0% where there is no whole.
 std::string share_text(double part, double whole = 1);
 
 }  // namespace tierline

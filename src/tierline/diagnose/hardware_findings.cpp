@@ -277,12 +277,12 @@ Diagnosis diagnose(const MonitorLog& log) {
   if (first.busy_samples > 0 &&
       (first.throttles[Throttle::power].count == 0 || first.gauges[SmiField::most_clock].count == 0 ||
        first.gauges[SmiField::power_limit].count == 0)) {
-    diagnosis.unknown.push_back({"clocks, power and throttling, in full",
-                                 "nvidia-smi "
-                                 "--query-gpu=timestamp,index,name,utilization.gpu,utilization.memory,memory."
-                                 "used,memory.total,power.draw,"
-                                 "power.limit,clocks.sm,clocks.max.sm,temperature.gpu,clocks_throttle_"
-                                 "reasons.active --format=csv -l 1 > smi.csv"});
+    diagnosis.unknown.push_back(
+        {"clocks, power and throttling, in full",
+         "nvidia-smi "
+         "--query-gpu=timestamp,index,name,utilization.gpu,utilization.memory,memory.used,memory.total,power."
+         "draw,power.limit,clocks.sm,clocks.max.sm,temperature.gpu,clocks_throttle_reasons.active "
+         "--format=csv -l 1 > smi.csv"});
   }
   return diagnosis;
 }

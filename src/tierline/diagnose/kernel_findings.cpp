@@ -70,7 +70,7 @@ class KernelExaminer {
  private:
   [[nodiscard]] std::optional<double> of(Counter counter) const { return m_kernel.stats.counters[counter]; }
 
-  /// A `gain` that is given stands where no time does, or no share of it.
+  /// `gain` is followed by the gain overall, where the kernel's time and `saved` are known.
   void add(Problem problem, std::string_view summary, std::string evidence, std::string_view remedy,
            std::optional<double> saved, std::string gain) {
     Stake stake;
@@ -115,8 +115,7 @@ class KernelExaminer {
     }
     add(Problem::uncoalesced_access, fmt::format("Uncoalesced {}", name), evidence,
         "Let neighbouring threads take neighbouring addresses, or turn the tile in shared memory. `tierline "
-        "kernel "
-        "access` tries a pattern.",
+        "kernel access` tries a pattern.",
         (is_joint ? 1 - use : share_of_both(1 - use, access.sectors, &AccessCounters::sectors)) *
             memory_activity(),
         fmt::format("{} fewer sectors for its {}.", display(Factor{1 / use}), name));
@@ -149,8 +148,7 @@ class KernelExaminer {
               "{} requests to local memory are spills{}.", display(Amount{requests}),
               of(registers) ? fmt::format(", with {:g} registers a thread", of(registers).value_or(0)) : ""),
           "Keep less live at once: a smaller tile, less unrolling, or a split kernel. Or allow more "
-          "registers, with "
-          "fewer threads in __launch_bounds__.",
+          "registers, with fewer threads in __launch_bounds__.",
           overhead ? std::optional(*overhead * memory_activity()) : std::nullopt,
           overhead ? "" : "Small if they hit in L1; only misses reach DRAM.");
     } else if (of(local_sectors) > 0 || of(scratch) > 0) {
@@ -162,8 +160,7 @@ class KernelExaminer {
                             display(Amount{of(local_sectors).value_or(0)}),
                             is_known ? ", and none is a spill" : ""),
           "An array stays in registers only if every index is a constant. The compiler's report tells the "
-          "two apart: "
-          "nvcc -Xptxas -v, or hipcc -Rpass-analysis=kernel-resource-usage.",
+          "two apart: nvcc -Xptxas -v, or hipcc -Rpass-analysis=kernel-resource-usage.",
           std::nullopt, "Small if they hit in L1; only misses reach DRAM.");
     }
   }
@@ -249,8 +246,7 @@ class KernelExaminer {
           reach ? std::optional(reach->value * m_kernel.busiest_share) : of(Counter::compute_share);
       add(Problem::low_l2_reuse, "Low L2 reuse", evidence,
           "Reuse more on chip: larger tiles, and blocks in an order that shares operands. With few rows, as "
-          "in "
-          "decode, there is nothing to reuse: batch more.",
+          "in decode, there is nothing to reuse: batch more.",
           arithmetic ? std::optional(1 - *arithmetic) : std::nullopt, gain);
     } else {
       add(Problem::at_memory_roof, "DRAM is the limit", evidence,
@@ -344,8 +340,7 @@ Diagnosis diagnose_kernels(const std::vector<KernelReading>& kernels, const Kern
   if (tool == Tool::ncu) {
     diagnosis.assumptions.emplace_back(
         "Nsight Compute runs each kernel alone, and by default with cold caches and fixed clocks, so its "
-        "times differ "
-        "from a real run's.");
+        "times differ from a real run's.");
   }
   if (diagnosis.limit != Constraint::unknown)
     diagnosis.assumptions.emplace_back(

@@ -40,7 +40,7 @@ struct KernelReading {
   std::optional<Flops> flops;
   std::vector<RoofPoint> roofline;  ///< from the cores outwards, for the tiers of which something is known
   Constraint limit = Constraint::unknown;
-  std::string busiest;  ///< the unit: "DRAM", "tensor cores"
+  std::string busiest;  ///< the unit: "DRAM", "the tensor cores"
   double busiest_share = 0;
   std::optional<Residency> residency;
   std::vector<std::pair<std::string, double>> stalls;  ///< the top three

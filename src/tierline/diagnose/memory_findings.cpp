@@ -74,8 +74,7 @@ Diagnosis diagnose(const OutOfMemory& failure) {
         {Problem::fragmentation, "The room is there, but in pieces",
          room + (failure.in_private_pools ? " Some of that may belong to the private pools of graphs." : ""),
          "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. empty_cache() will not help: the allocator "
-         "tried that "
-         "before it failed.",
+         "tried that before it failed.",
          fmt::format("Up to {}: enough for this request, though perhaps not for the run's peak.",
                      display(unused)),
          stake_in(unused, capacity)});
@@ -87,8 +86,7 @@ Diagnosis diagnose(const OutOfMemory& failure) {
          fmt::format("{} Tensors hold {} of {}.", room, display(*failure.allocated), display(capacity)),
          is_huge ? "Look for attention scores, logits or a broadcast that is made whole, and do it in chunks."
                  : "No setting of the allocator will do. Lower the batch or the length, recompute, shard or "
-                   "quantize: "
-                   "`tierline fit` and `tierline train` say what fits.",
+                   "quantize: `tierline fit` and `tierline train` say what fits.",
          missing.value > 0
              ? fmt::format("It needs at least {} more, and perhaps more later in the step.", display(missing))
              : "Joining the fragments could get this request through, and little more.",

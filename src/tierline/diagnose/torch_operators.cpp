@@ -86,10 +86,8 @@ bool has_heads_first(std::string_view name) {
 bool is_bookkeeping(std::string_view name) {
   static const std::vector<std::string_view> names = words_of(
       "as_strided view _unsafe_view _reshape_alias reshape alias detach lift_fresh empty empty_strided "
-      "empty_like resize t "
-      "transpose permute select slice narrow expand squeeze unsqueeze to contiguous resolve_conj resolve_neg "
-      "result_type "
-      "set size stride is_nonzero item _local_scalar_dense dropout");
+      "empty_like resize t transpose permute select slice narrow expand squeeze unsqueeze to contiguous "
+      "resolve_conj resolve_neg result_type set size stride is_nonzero item _local_scalar_dense dropout");
   return std::ranges::count(names, plain_operator(name)) > 0;
 }
 

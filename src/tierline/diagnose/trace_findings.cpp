@@ -58,8 +58,7 @@ class TraceExaminer {
         fmt::format("It is idle for {}, of {} on average, until the next launch; {}.",
                     count_of(work.count, "stretch", "stretches"), mean_text(work), mostly(work)),
         "Move that work off the critical path: load data in workers, prepare the next step during this one, "
-        "and "
-        "leave warm-up out of the trace.",
+        "and leave warm-up out of the trace.",
         work.time);
     const Tallied& waits = pauses[Pause::synchronized];
     add(Problem::synchronization, "The host waits for the device, and then the device for the host",
@@ -109,8 +108,7 @@ class TraceExaminer {
         fmt::format("The trace has {}; {}.", count_of(copies.count, "such copy", "such copies"),
                     mostly(copies)),
         "Produce the tensor in the order that its reader wants. Drop .contiguous() where the reader takes "
-        "strides; "
-        ".reshape() copies too, where .view() would fail. For convolutions, use channels_last.",
+        "strides; .reshape() copies too, where .view() would fail. For convolutions, use channels_last.",
         copies.time);
     add(Problem::small_grid, "Kernels with too few blocks",
         fmt::format("In {}, at most half of the device has a block; {}.",
@@ -142,11 +140,9 @@ class TraceExaminer {
           fmt::format("A call takes {}, and its floor is {}: it reaches {} of its {} roof.",
                       display(calls.time / static_cast<double>(calls.calls)), display(op.price->floor),
                       display(*share), op.price->limit == Resource::compute ? "compute" : "memory"),
-          calls.avoids_tensor_cores
-              ? "Allow TF32, or use bf16."
-              : "Look at its kernel's counters. Small or odd sizes leave tiles and waves part empty: "
-                "batch more, "
-                "and pad sizes to multiples of 64.",
+          calls.avoids_tensor_cores ? "Allow TF32, or use bf16."
+                                    : "Look at its kernel's counters. Small or odd sizes leave tiles and "
+                                      "waves part empty: batch more, and pad sizes to multiples of 64.",
           calls.time * (1 - share->value));
     }
   }
@@ -264,8 +260,7 @@ Diagnosis diagnose_trace(std::span<const TraceAnalysis> ranks, std::span<const P
     std::ranges::move(missing_counters(kernels, is_amd), std::back_inserter(diagnosis.unknown));
   diagnosis.assumptions = {
       "Busy time is a union of intervals, from the first work to the last. A device that is busy may still "
-      "be waiting "
-      "for memory or for a link.",
+      "be waiting for memory or for a link.",
       "What a kernel does is told from its name. Tracing slows the host, so gaps are longer than in a real "
       "run."};
   return diagnosis;

@@ -2,7 +2,7 @@
 
 #include "tierline/study/launch_settings.hpp"
 
-/// The commands that time or profile a deployment under its engine. One that is empty does not exist.
+/// The commands that time or profile a deployment under its engine. Each is empty if the engine has none.
 namespace tierline {
 
 inline constexpr const char* script_file = "measure.py";

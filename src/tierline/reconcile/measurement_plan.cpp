@@ -217,9 +217,8 @@ class Planner {
         {"ncu",
          "Count its bytes with Nsight Compute",
          {fmt::format("ncu --target-processes all --devices 0 --graph-profiling node --clock-control none{} "
-                      "--metrics "
-                      "gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum --csv --page raw "
-                      "--log-file counters.csv {}",
+                      "--metrics gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum --csv "
+                      "--page raw --log-file counters.csv {}",
                       marks ? " --profile-from-start off" : "",
                       as_argument(m_commands.profiled_program(counted).first)),
           reconciling("counters.csv", counted, true)},

@@ -16,8 +16,8 @@ struct Reconciliation {
 Reconciliation reconcile(std::span<const std::filesystem::path> paths, const std::optional<Claim>& claim,
                          const std::optional<Machine>& machine);
 
-/// The one that decides the verdict: the most alarming, and then the furthest from its estimate. There must
-/// be one.
+/// The one that decides the verdict: the most alarming; of consistent ones, decode; and then the furthest
+/// from its estimate. There must be one.
 const Comparison& deciding_comparison(const Compared& compared);
 
 /// One or two sentences.

@@ -48,7 +48,7 @@ struct Sightings {
   std::vector<Sighting> all;
 };
 
-/// Batched products as wide as one of the model's heads, are taken for attention.
+/// Batched products as wide as one of the model's heads are taken for attention.
 Sightings sightings_in(const DeviceTrace& trace, const Attention& attention);
 
 }  // namespace tierline

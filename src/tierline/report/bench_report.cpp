@@ -328,8 +328,7 @@ Report model_run_report(const bench::ModelJob& job, const bench::ModelRun& run, 
         "The caches can keep much of so small a model between steps, while the floor starts cold.");
   std::vector<std::string> method{
       fmt::format("This ran the program that `explain` prices, in {} of memory. A row is one kernel over all "
-                  "layers; its bytes are "
-                  "compulsory {} traffic, and its floor overlaps with no other's.",
+                  "layers; its bytes are compulsory {} traffic, and its floor overlaps with no other's.",
                   display(run.memory), resource_name(site.machine, Resource::memory)),
       describe_launches(run), "Decode is the mean of its steps, and prefill the median of up to nine runs.",
       describe_roofs(site, run.prefill.phase.totals)};

@@ -67,8 +67,8 @@ void tabulate(InspectTables& tables, const InspectedMemory& seen) {
       },
       fmt::format(
           "These are estimates. The model ends with the snapshot's own reserved bytes, and puts {} of the "
-          "allocations at their "
-          "recorded addresses. What is needed is what could not be given back to the driver.",
+          "allocations at their recorded addresses. What is needed is what could not be given back to the "
+          "driver.",
           share_text(static_cast<double>(replay.at_same_address), static_cast<double>(replay.allocations))));
 }
 

@@ -8,7 +8,7 @@
 /// The tables under the findings, for each kind of recording.
 namespace tierline {
 
-/// Collects the tables of a report.
+/// Collects the summary and the lists of a report. People see `most_rows` of each list.
 class InspectTables {
  public:
   explicit InspectTables(std::size_t most_rows) : m_most_rows(most_rows) {}

@@ -6,7 +6,7 @@
 
 namespace tierline {
 
-/// "a first token within 2.00 s and 50.0 ms a token".
+/// "a first token within 2.00 s and at most 50.0 ms a token".
 std::string describe(const Slo& slo);
 
 /// The lowest and the highest that `rate` may be, if it is over the time of `duration`.

@@ -69,8 +69,7 @@ std::optional<std::string> describe_steadiness(const Serving& serving) {
   if (serving.steadiness == Steadiness::overloaded) {
     return fmt::format(
         "No steady state: {} requests/s come on average, and it gets through about {}. The queue grows for "
-        "as "
-        "long as the load lasts, and the latencies with it.",
+        "as long as the load lasts, and the latencies with it.",
         display(offered), display(saturation.rate));
   }
   std::string text;

@@ -21,7 +21,7 @@ inline std::string title_of(const SurveyView& view, std::string_view title) {
   return capitalized(view.lead + std::string(title));
 }
 
-/// What a buyer wants: rates, latencies, cache sizes and links.
+/// What the survey found: rates, latencies, cache sizes and links.
 void add_findings(Report& report, const SurveyView& view);
 
 /// For the curves against message size among these.

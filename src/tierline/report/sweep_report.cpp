@@ -194,9 +194,8 @@ Caveats sweep_caveats(const SweepResult& result, std::size_t fullest) {
         "CPU or a Mac.");
   caveats.assumptions.emplace_back(
       "A point is a fixed batch, as `tierline explain` estimates it with the same flags and that engine. Its "
-      "tokens/s "
-      "are of output over the whole request, so they and the cost pay for the prompts too. Ranges hold four "
-      "runs in five.");
+      "tokens/s are of output over the whole request, so they and the cost pay for the prompts too. Ranges "
+      "hold four runs in five.");
   if (const auto doubted = std::ranges::count_if(result.points, &SweepPoint::has_doubts); doubted > 0) {
     caveats.assumptions.push_back(
         fmt::format("For {}, no such run was measured and the range is widened; `tierline explain` says why.",

@@ -11,7 +11,7 @@ inline constexpr EnumMap<Moment::Point, const char*> point_words{
     {"start", "forward, first layer", "forward, last layer", "forward, loss", "backward, loss",
      "backward, last layer", "backward, first layer", "backward, embedding", "update"}};
 
-/// "Fits: each device needs 61.2 GiB and has 79.1 GiB."
+/// "Fits: a device needs 61.2 GiB and has 79.1 GiB."
 std::string describe_fit(const Assessment& assessment);
 
 /// The peak item by item, memory over the step, and the stages of a pipeline.
