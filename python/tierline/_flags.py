@@ -168,7 +168,7 @@ class Sweep(TypedDict, total=False):
     overlap: Swept | None
     slo_ttft: Swept | None
     slo_tpot: Swept | None
-    slo_e: Swept | None
+    slo_e2e: Swept | None
     slo_share: Swept | None
     length_spread: Swept | None
 

@@ -116,7 +116,7 @@ def test_names_are_shown_as_text(page, command, config):
     expect(page.get_by_role("cell", name=SCRIPT)).to_be_visible()
     name = "<img src=x onerror=alert(1)>"
     Path(f"{name}.json").write_text(json.dumps(config))
-    open_report(page, command, "explain --device l4 --set", f"memory.name={SCRIPT}", f"{name}.json")
+    open_report(page, command, "explain --device l4", "--set", f"memory.name={SCRIPT}", f"{name}.json")
     expect(page.locator(".subject")).to_contain_text(name)
     expect(page.locator("h1")).to_contain_text(SCRIPT)
     assert page.locator("script").count() == 1

@@ -87,12 +87,12 @@ double paint_bottom_axis(Canvas& canvas, const Scale& scale, const std::string& 
     const double half = text_width(label) / 2;
     const double middle = std::clamp(x, half, canvas.width() - half);
     if (middle - half < reached) continue;
-    canvas.text(middle, bottom + 11, label, "quiet", Canvas::Anchor::middle);
+    canvas.text(middle, bottom + 13, label, "quiet", Canvas::Anchor::middle);
     reached = middle + half + 4;
   }
-  canvas.text(canvas.width(), bottom + 11 + line_height, fitted(title, canvas.width()), "quiet",
+  canvas.text(canvas.width(), bottom + 13 + line_height, fitted(title, canvas.width()), "quiet",
               Canvas::Anchor::end);
-  return bottom + 20 + (title.empty() ? 0 : line_height);
+  return bottom + 22 + (title.empty() ? 0 : line_height);
 }
 
 }  // namespace tierline::svg
