@@ -121,7 +121,7 @@ TEST(Sweep, TheBestIsTheCheapestThatItsOwnSimulationConfirms) {
   const std::string shared = " --input 256 --output 24 --slo-tpot 9ms";
   const Json result = ask_json(
       "sweep llama-3.1-8b --device h100-sxm,h200 --batch 2..32:x2 --price h100-sxm=2,h200=$3" + shared);
-  double least = 1e9;
+  std::map<std::string, double> least{{"h100-sxm", 1e9}, {"h200", 1e9}};
   for (const Json& point : result["points"]) {
     const double price = point["device"] == "h200" ? 3 : 2;
     const auto cost = [&](const Json& rate) { return price / (rate.get<double>() * 3600) * 1e6; };
@@ -129,10 +129,14 @@ TEST(Sweep, TheBestIsTheCheapestThatItsOwnSimulationConfirms) {
     const Json run = ask_json(fmt::format(
         "simulate llama-3.1-8b --device {0} --concurrency {1} --warm-up {1} --length-spread 0.1{2}",
         point["device"].get<std::string>(), point["batch"].dump(), shared));
-    if (run["slo"]["met"] == true) least = std::min(least, cost(run["output_tokens_per_s"]));
+    double& own = least.at(point["device"]);
+    if (run["slo"]["met"] == true) own = std::min(own, cost(run["output_tokens_per_s"]));
   }
+  EXPECT_NEAR(number_at(result, "/best_by_device/0/cost_per_million_tokens"), least["h100-sxm"], 1e-9);
+  EXPECT_NEAR(number_at(result, "/best_by_device/1/cost_per_million_tokens"), least["h200"], 1e-9);
   const Json& best = result["best"][0];
-  EXPECT_NEAR(best["cost_per_million_tokens"].get<double>(), least, 1e-9);
+  EXPECT_NEAR(best["cost_per_million_tokens"].get<double>(), std::min(least["h100-sxm"], least["h200"]),
+              1e-9);
   EXPECT_THAT(best["command_line"].get<std::string>(),
               testing::StartsWith("vllm serve meta-llama/Llama-3.1-8B"));
   const std::string line = best["simulate"];

@@ -66,8 +66,8 @@ std::string describe(Goal goal, const Fit& found) {
                    : "It fits with no experts on the CPU";
 }
 
-Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& evaluation,
-                 const Estimates& estimates) {
+Prose verdict_of(const Deployment& given, const FitAnswer& answer, const Fit& found,
+                 const Evaluation& evaluation, const Estimates& estimates) {
   Prose verdict = verdict_lines({describe(answer.goal, found) + "."});
   verdict.sentences.push_back(describe_fit(found.deployment, evaluation.capacity));
   if (answer.ideal && answer.ideal->value != found.value)
@@ -94,6 +94,11 @@ Prose verdict_of(const FitAnswer& answer, const Fit& found, const Evaluation& ev
                       rate(estimates_of(*wider, evaluate(*wider))[PhaseKind::decode].time)));
     }
   }
+  if (const Count devices = device_count(given.parallel);
+      answer.goal == Goal::devices && found.value > devices)
+    verdict.sentences.push_back(
+        fmt::format("To stay on {}, try narrower --weights: `tierline explain` ranks them, and offload.",
+                    count_of(devices, "device")));
   return verdict;
 }
 
@@ -160,12 +165,13 @@ Report fit_report(const FitQuestion& question) {
   Table summary = program_fields("");
   add_field(summary, "find", "", name_value(question.focus));
   add_field(summary, "fits", "", answer.found.has_value());
-  Report report{
-      .command = "fit",
-      .sections = {deployment_title(shown, evaluation.setup.plan),
-                   answer.found ? verdict_of(answer, *answer.found, evaluation, estimates) : nothing, inputs,
-                   summary, answer_table(question),
-                   deployment_fields("deployment", shown, evaluation.setup.plan)}};
+  Report report{.command = "fit",
+                .sections = {deployment_title(shown, evaluation.setup.plan),
+                             answer.found ? verdict_of(question.deployment, answer, *answer.found, evaluation,
+                                                       estimates)
+                                          : nothing,
+                             inputs, summary, answer_table(question),
+                             deployment_fields("deployment", shown, evaluation.setup.plan)}};
   if (answer.found) report.sections.emplace_back(estimate_table(shown.workload, estimates));
   report.charts.push_back(capacity_chart(shown, evaluation.capacity));
   add_capacity(report, shown, evaluation.capacity,

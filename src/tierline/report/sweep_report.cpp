@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "tierline/core/vectors.hpp"
 #include "tierline/report/deployment_tables.hpp"
 #include "tierline/report/estimate_tables.hpp"
 #include "tierline/report/phase_tables.hpp"
@@ -53,9 +54,9 @@ std::string describe_best(const SweepResult& result, std::size_t number) {
   const std::string aim =
       fmt::format("{} of requests {}", display(Share{result.slo.share}), describe(result.slo));
   if (!best.found) {
-    return fmt::format("No point {}{}gives {}, after {}.", lengths,
-                       best.is_exhaustive ? "" : "that was tried ", aim,
-                       count_of(best.simulations, "simulation"));
+    return fmt::format(
+        "No point {}{}gives {}, after {}. Try more devices, fewer clients or narrower formats.", lengths,
+        best.is_exhaustive ? "" : "that was tried ", aim, count_of(best.simulations, "simulation"));
   }
   const SimulatedPoint& trial = *best.found;
   return fmt::format("The {} that gives {} is {}: in simulation, {} tokens/s a device{}.",
@@ -109,49 +110,73 @@ Prose sweep_verdict(const SweepResult& result, std::optional<std::size_t> fulles
   return verdict;
 }
 
+std::vector<Column> simulated_columns(const Grid& grid, Audience of_flags) {
+  return {
+      {"point", "", Audience::programs},
+      {"flags", "", of_flags},
+      {"attainment", "within"},
+      {"ttft_p90_s", "first token, p90"},
+      {"tpot_p90_s", "each, p90"},
+      {"tokens_per_s_per_device", "tokens/s a device"},
+      {"tokens_per_s_per_device_low", "from"},
+      {"tokens_per_s_per_device_high", "to"},
+      {"cost_per_million_tokens", "cost a million", grid.price_at(0) ? Audience::all : Audience::programs}};
+}
+
+void add_simulated_cells(Row& row, const Grid& grid, const SimulatedPoint& trial) {
+  const auto p90 = [](const std::optional<Latencies>& latencies) {
+    return latencies ? Value(latencies->p90) : Unknown{};
+  };
+  const auto [low, high] = range_of(trial.per_device, trial.duration.value_or(Estimate{}));
+  row.cells.insert(row.cells.end(),
+                   {static_cast<Count>(trial.point), flags_at(grid, trial.point),
+                    Share{trial.summary.attainment}, p90(trial.summary.first_token),
+                    p90(trial.summary.per_token), trial.per_device, low, high, or_unknown(trial.cost)});
+}
+
 Table best_table(const SweepResult& result) {
   const Audience hidden = Audience::programs;
-  const bool has_prices = result.grid.price_at(0).has_value();
-  Table table{.path = "best",
-              .title = "The best within the SLO, as simulated",
-              .columns = {{"input", "", hidden},
-                          {"output", "", hidden},
-                          {"prefix", "", hidden},
-                          {"found", "", hidden},
-                          {"simulations", "", hidden},
-                          {"exhaustive", "", hidden},
-                          {"point", "", hidden},
-                          {"flags", "", result.best.size() > 1 ? Audience::all : hidden},
-                          {"attainment", "within"},
-                          {"ttft_p90_s", "first token, p90"},
-                          {"tpot_p90_s", "each, p90"},
-                          {"tokens_per_s_per_device", "tokens/s a device"},
-                          {"tokens_per_s_per_device_low", "from"},
-                          {"tokens_per_s_per_device_high", "to"},
-                          {"cost_per_million_tokens", "cost a million", has_prices ? Audience::all : hidden},
-                          {"simulate", "", hidden},
-                          {"command_line", "", hidden}}};
+  Table table{.path = "best", .title = "The best within the SLO, as simulated"};
+  for (const char* key : {"input", "output", "prefix", "found", "simulations", "exhaustive"})
+    table.columns.push_back({key, "", hidden});
+  for (Column& column : simulated_columns(result.grid, result.best.size() > 1 ? Audience::all : hidden))
+    table.columns.push_back(std::move(column));
+  table.columns.insert(table.columns.end(), {{"simulate", "", hidden}, {"command_line", "", hidden}});
   for (std::size_t i = 0; i < result.best.size(); ++i) {
-    const auto& [found, simulations, is_exhaustive] = result.best[i];
+    const auto& [found, simulations, is_exhaustive, by_device] = result.best[i];
     const Workload workload = workload_of_best(result, i);
     Row& row = table.rows.emplace_back(
         Row{"",
             {workload.input, workload.output, workload.prefix, found.has_value(), simulations, is_exhaustive},
-            found ? Audience::all : hidden});
+            found && by_device.empty() ? Audience::all : hidden});
     if (found) {
-      const auto p90 = [](const std::optional<Latencies>& latencies) {
-        return latencies ? Value(latencies->p90) : Unknown{};
-      };
-      const auto [low, high] = range_of(found->per_device, found->duration.value_or(Estimate{}));
-      const std::string& launch = result.lines[i].launch.line;
+      add_simulated_cells(row, result.grid, *found);
       row.cells.insert(row.cells.end(),
-                       {static_cast<Count>(found->point), flags_at(result.grid, found->point),
-                        Share{found->summary.attainment}, p90(found->summary.first_token),
-                        p90(found->summary.per_token), found->per_device, low, high, or_unknown(found->cost),
-                        result.lines[i].simulate, text_or_unknown(launch)});
+                       {result.lines[i].simulate, text_or_unknown(result.lines[i].launch.line)});
     }
     row.cells.resize(table.columns.size(), Unknown{});
   }
+  return table;
+}
+
+Table best_by_device_table(const SweepResult& result) {
+  Table table{.path = "best_by_device",
+              .title = "The best of each device within the SLO, as simulated",
+              .columns = simulated_columns(result.grid, Audience::all)};
+  const auto devices = std::ranges::find(result.grid.flags, "--device", &SweptFlag::name);
+  std::vector<std::string> failures;
+  for (const BestPoint& best : result.best) {
+    for (std::size_t i = 0; i < best.by_device.size(); ++i) {
+      if (const auto& found = best.by_device[i]) {
+        add_simulated_cells(table.rows.emplace_back(), result.grid, *found);
+      } else {
+        add_once(failures, devices->text(i));
+      }
+    }
+  }
+  if (!failures.empty())
+    table.note = fmt::format("No point that was tried meets it on {}{}.", fmt::join(failures, ", "),
+                             result.best.size() > 1 ? ", for some lengths" : "");
   return table;
 }
 
@@ -238,7 +263,8 @@ Report sweep_report(const std::shared_ptr<const SweepResult>& result) {
     add_new(caveats, {of_constants.warnings});
     report.sections.emplace_back(inputs);
   }
-  if (is_set(result->slo)) report.sections.emplace_back(best_table(*result));
+  if (is_set(result->slo))
+    report.sections.insert(report.sections.end(), {best_table(*result), best_by_device_table(*result)});
   for (Table& table : point_tables(*result)) report.sections.emplace_back(std::move(table));
   report.sections.insert(report.sections.end(), {front_plot(*result), change_table(*result, Audience::people),
                                                  change_table(*result, Audience::programs)});

@@ -23,6 +23,11 @@ double spread_within(const Deployment& deployment, double spread) {
   return std::min(spread, static_cast<double>(percent) / 100);
 }
 
+Progress nth_part(const Progress& progress, std::size_t place, std::size_t parts) {
+  const auto share = [&](std::size_t done) { return static_cast<double>(done) / static_cast<double>(parts); };
+  return part_of(progress, share(place), share(place + 1));
+}
+
 /// Points that differ only in their batch, and might meet the SLO.
 struct Ladder {
   std::vector<std::size_t> rungs;  ///< by rising batch
@@ -139,6 +144,27 @@ struct Search {
     best.is_exhaustive = ladders.empty();
     return best;
   }
+
+  /// Whoever sweeps a few devices wants to know how far behind the losers are.
+  [[nodiscard]] BestPoint best_of_each_device(std::vector<Ladder> ladders, const Progress& progress) const {
+    constexpr std::size_t most_devices = 8;
+    const auto devices = std::ranges::find(grid.flags, "--device", &SweptFlag::name);
+    if (devices == grid.flags.end() || devices->size() > most_devices)
+      return best_of(std::move(ladders), progress);
+    std::vector<std::vector<Ladder>> by_device(devices->size());
+    for (Ladder& ladder : ladders)
+      by_device[place_of(grid, devices - grid.flags.begin(), ladder.rungs.front())].push_back(
+          std::move(ladder));
+    BestPoint best;
+    for (std::size_t i = 0; i < by_device.size(); ++i) {
+      const BestPoint own = best_of(std::move(by_device[i]), nth_part(progress, i, by_device.size()));
+      best.simulations += own.simulations;
+      best.is_exhaustive = best.is_exhaustive && own.is_exhaustive;
+      best.by_device.push_back(own.found);
+      keep_better(best.found, own.found);
+    }
+    return best;
+  }
 };
 
 }  // namespace
@@ -152,13 +178,10 @@ std::vector<BestPoint> best_points(std::span<const SweepPoint> points, const Gri
       ladders[lengths_of(grid, first)].push_back(*std::move(ladder));
   }
   std::vector<BestPoint> best;
-  const auto share = [&](std::size_t done) {
-    return static_cast<double>(done) / static_cast<double>(ladders.size());
-  };
   best.reserve(ladders.size());
   for (std::vector<Ladder>& own : ladders)
     best.push_back(
-        search.best_of(std::move(own), part_of(progress, share(best.size()), share(best.size() + 1))));
+        search.best_of_each_device(std::move(own), nth_part(progress, best.size(), ladders.size())));
   progress("", 1);
   return best;
 }

@@ -23,6 +23,8 @@ struct BestPoint {
   std::optional<SimulatedPoint> found;
   Count simulations = 0;
   bool is_exhaustive = true;  ///< otherwise the search ended with deployments untried that might be better
+  /// Where a few devices are swept: the best of each, in their order.
+  std::vector<std::optional<SimulatedPoint>> by_device;
 };
 
 /// For each input and output, the point that meets the SLO in simulation at the least cost; without prices,
