@@ -3,9 +3,10 @@ BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+FUZZ_SECONDS ?= 600
 ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 --output 512
 
-.PHONY: all run test test-installed pictures bench refit sanitize lint format configure clean
+.PHONY: all run test test-installed pictures bench refit sanitize fuzz lint format configure clean
 .NOTPARALLEL:
 
 all: configure
@@ -43,12 +44,21 @@ refit: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target tierline-refit
 	$(BUILD)/tierline-refit $(DATA) > $(BUILD)/residuals.csv
 
-# It leaves out three slow tests, whose time goes on repeating the emulated kernels' conformance suite.
+# It leaves out three slow tests, whose time goes on repeating the emulated kernels' conformance suite, and those
+# that cap the address space, under which ASan cannot start.
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=ON \
 	  -DCMAKE_UNITY_BUILD=ON -DTIERLINE_BENCHMARKS=OFF -DTIERLINE_CUDA=OFF \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1" \
-	  CTEST_FLAGS="-E 'GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards'"
+	  CTEST_FLAGS="-E 'GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards|^Capped'"
+
+fuzz:
+	@scripts/install-packages fuzz
+	$(MAKE) configure BUILD=$(BUILD)-fuzz CMAKE_FLAGS="-DCMAKE_CXX_COMPILER=clang++-22 -DTIERLINE_FUZZ=ON \
+	  -DTIERLINE_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON -DTIERLINE_TESTS=OFF -DTIERLINE_BENCHMARKS=OFF \
+	  -DTIERLINE_CUDA=OFF -DTIERLINE_MPI=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG='-O1 -g1'"
+	cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target tierline-fuzz
+	scripts/fuzz $(BUILD)-fuzz $(FUZZ_SECONDS) $(TARGETS)
 
 lint:
 	@scripts/install-packages lint
@@ -65,4 +75,4 @@ configure:
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-lint $(BUILD)-sanitize
+	rm -rf $(BUILD) $(BUILD)-lint $(BUILD)-sanitize $(BUILD)-fuzz $(BUILD)-wheel

@@ -125,7 +125,7 @@ if(CMAKE_CUDA_COMPILER)
   # It must run where there is only the C library. So it has a copy of the few sources that use fmt, built with
   # the header-only form, and measure and gpu do not use fmt at all.
   file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
-  add_executable(tierline-gpu-check check/main.cpp check/gpu_check.cpp ${core_sources} io/encoding.cpp io/file.cpp
+  add_executable(tierline-gpu-check check/main.cpp check/gpu_check.cpp ${core_sources} io/file.cpp
     machine/machine.cpp report/fields.cpp report/render_programs.cpp report/report.cpp report/survey_evidence.cpp
     report/survey_tables.cpp)
   target_link_libraries(tierline-gpu-check PRIVATE tierline_gpu_backend fmt::fmt-header-only nlohmann_json::nlohmann_json)

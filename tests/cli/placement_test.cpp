@@ -1,6 +1,6 @@
 #include "support/command_line.hpp"
 #include "support/support.hpp"
-#include "tierline/engine/shell.hpp"
+#include "tierline/core/text.hpp"
 
 namespace tierline::test::placing {
 namespace {

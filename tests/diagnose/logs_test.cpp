@@ -167,7 +167,7 @@ TEST(Logs, ATraceOfRequestsIsSummedWithItsFailures) {
 
 TEST(Logs, WhatCannotBeReadGetsItsRemedy) {
   using namespace std::string_literals;
-  EXPECT_THAT(inspect_error("NVR\0\1\2"s), HasSubstr("ncu --import 'profile' --csv --page raw"));
+  EXPECT_THAT(inspect_error("NVR\0\1\2"s), HasSubstr("ncu --import profile --csv --page raw"));
   EXPECT_THAT(inspect_error("NVIDIA Tegra Profiler Report 2024\n\0\0\0"s),
               HasSubstr("nsys stats --report cuda_gpu_trace"));
   EXPECT_THAT(inspect_error(""), HasSubstr("empty"));

@@ -8,6 +8,7 @@
 
 #include "support/support.hpp"
 #include "tierline/core/limits.hpp"
+#include "tierline/core/text.hpp"
 #include "tierline/engine/shell.hpp"
 
 namespace tierline::test::launches {

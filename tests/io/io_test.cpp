@@ -3,6 +3,7 @@
 #include "support/support.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/io/encoding.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/io/json.hpp"
 #include "tierline/io/sha256.hpp"
 #include "tierline/io/toml.hpp"

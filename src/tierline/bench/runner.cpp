@@ -8,6 +8,7 @@
 #include "tierline/bench/testbed.hpp"
 #include "tierline/core/display.hpp"
 #include "tierline/core/error.hpp"
+#include "tierline/program/residency.hpp"
 
 namespace tierline::bench {
 namespace {
@@ -66,6 +67,15 @@ Runner::Runner(kernels::Device& device, const Model& model, const Program& progr
       needed += size_of(tensor);
     }
   }
+  std::vector<const Operator*> converters;
+  for (const Operator& op : program.operators) {
+    const auto* matmul = std::get_if<Matmul>(&op.operation);
+    if (matmul == nullptr || !matmul->converts_left) continue;
+    Tensor converted = program.tensors[op.operands.front().tensor];
+    converted.format = formats::q8_1;
+    needed += size_of(converted);
+    converters.push_back(&op);
+  }
   require_room(device, model.name, needed,
                "use narrower --weights, or a smaller --batch, --input or --output");
 
@@ -77,11 +87,9 @@ Runner::Runner(kernels::Device& device, const Model& model, const Program& progr
   make_rotations(constants);
   m_epsilon = static_cast<float>(constants.norm_epsilon);
   m_host_ids = device.allocate_on_host(stored_size(formats::int32, room.sequences, room.prompt + 1));
-  for (const Operator& op : program.operators) {
-    const auto* matmul = std::get_if<Matmul>(&op.operation);
-    if (matmul == nullptr || !matmul->converts_left) continue;
-    const Matrix& input = m_matrices.at({op.operands.front().tensor, 0});
-    m_quantized[op.operands.back().tensor] = m_arena.blank(Type::q8_1, input.rows, input.columns);
+  for (const Operator* op : converters) {
+    const Matrix& input = m_matrices.at({op->operands.front().tensor, 0});
+    m_quantized[op->operands.back().tensor] = m_arena.blank(Type::q8_1, input.rows, input.columns);
   }
 }
 
@@ -125,8 +133,7 @@ Bytes Runner::unfused_bytes(const SequenceGroup& group) const {
   Bytes size;
   for (TensorId id = 0; id < m_program.tensors.size(); ++id) {
     const Tensor& tensor = m_program.tensors[id];
-    if (tensor.stays_in_kernel && is_stored(id))
-      size += stored_size(tensor, {{group}}) * m_program.blocks[tensor.block].repeats;
+    if (tensor.stays_in_kernel && is_stored(id)) size += size_of_copies(m_program, tensor, {{group}});
   }
   return size;
 }

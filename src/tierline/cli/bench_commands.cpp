@@ -11,6 +11,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/cpu/topology.hpp"
 #include "tierline/gpu/device.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/io/npy.hpp"
 #include "tierline/machine/achieved.hpp"
 #include "tierline/machine/catalogue.hpp"

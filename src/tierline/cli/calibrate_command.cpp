@@ -5,6 +5,7 @@
 #include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/estimate/calibration_file.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/report/calibrate_report.hpp"
 
 namespace tierline::cli {
@@ -26,7 +27,7 @@ Outcome run_calibrate(const Arguments& arguments) {
   require_apart(arguments, {"--save", "--out"}, {&path, 1});
   if (arguments.has("--save")) within("--save", [&] { require_writable(saved); });
   const Document document = read_document(path);
-  const RunTable table = read_runs(parse_csv(document), arguments, path.parent_path());
+  const RunTable table = read_runs(parse_csv(document, "metric"), arguments, path.parent_path());
   refuse_if(table.runs.empty(), document.name + " has no runs",
             "put one in each row, under the names of the columns");
 
@@ -34,11 +35,7 @@ Outcome run_calibrate(const Arguments& arguments) {
       calibrate(table.runs, printable(std::filesystem::path(document.name).filename().string()));
   if (arguments.has("--save")) save(result.layer, saved);
   Report report = calibrate_report(result, document.name, saved);
-  for (const std::string& column : table.ignored_columns)
-    report.warnings.push_back(
-        fmt::format("The column {} is no flag of `tierline explain`, and was ignored. If it stands for one, "
-                    "rename it: the fit took that flag's default.",
-                    in_quotes(column)));
+  report.warnings.insert(report.warnings.end(), table.warnings.begin(), table.warnings.end());
   return {report};
 }
 

@@ -6,6 +6,7 @@
 #include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/report/check_report.hpp"
 
 namespace tierline::cli {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "tierline/cli/deployment_flags.hpp"
-#include "tierline/engine/shell.hpp"
+#include "tierline/core/text.hpp"
 
 namespace tierline::cli {
 

@@ -6,7 +6,6 @@
 #include "tierline/cli/shared_flags.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/core/vectors.hpp"
-#include "tierline/engine/shell.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/model/load.hpp"
 #include "tierline/report/explain_report.hpp"

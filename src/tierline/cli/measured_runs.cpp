@@ -11,6 +11,8 @@
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/core/vectors.hpp"
+#include "tierline/io/cell_values.hpp"
+#include "tierline/io/file.hpp"
 
 namespace tierline::cli {
 namespace {
@@ -57,6 +59,16 @@ std::string meaning_of(const std::string& column, std::span<const Parameter> par
 
 using Cells = std::map<std::string, std::string>;
 
+/// A number as a flag takes it, however a spreadsheet wrote it. Other text stays as it is.
+std::string plain_cell(const std::string& text, const std::string& meaning,
+                       std::span<const Parameter> parameters, TableNumbers& numbers, Count line) {
+  const auto flag = std::ranges::find(parameters, meaning, &Parameter::name);
+  const std::string kind = flag == parameters.end() ? meaning : flag->placeholder;
+  if (kind != "value" && kind != "SHARE" && kind != "N") return text;
+  const auto number = numbers.read(text, kind == "N", line);
+  return number ? fmt::format("{}", static_cast<double>(*number) / billionths_in_one) : text;
+}
+
 Arguments arguments_for(Cells cells, Arguments arguments, const std::filesystem::path& folder) {
   if (cells.contains("config")) cells["MODEL"] = cells["config"];
   for (const auto& [name, text] : cells) arguments.set(name, {beside(folder, name, text)});
@@ -91,7 +103,7 @@ void require_cell(const Arguments& arguments, const std::string& name, std::stri
             fmt::format("put a value such as {1} in a column named {0}", column, example));
 }
 
-MeasuredRun run_of(const Arguments& arguments, const std::string& place, bool has_decimal_commas) {
+MeasuredRun run_of(const Arguments& arguments, const std::string& place) {
   refuse_if(arguments.count("format-version", max_count) > 1,
             "its format-version is later than this release reads", "upgrade tierline");
   require_cell(arguments, "metric", "ttft_s or decode_tok_s");
@@ -110,9 +122,7 @@ MeasuredRun run_of(const Arguments& arguments, const std::string& place, bool ha
     require_cell(arguments, "MODEL", "llama-3.1-8b");
     require_cell(arguments, "--engine", "vllm@0.19");
   }
-  std::string text = arguments.text("value");
-  if (has_decimal_commas && text.find('.') == std::string::npos) std::ranges::replace(text, ',', '.');
-  const double value = within("value", [&] { return parse_positive(text); });
+  const double value = within("value", [&] { return parse_positive(arguments.text("value")); });
 
   MeasuredRun run{.place = place, .deployment = read_deployment(arguments).deployment, .phase = phase};
   validate(run.deployment);
@@ -132,7 +142,7 @@ Count append_runs(const std::filesystem::path& path,
   std::string text;
   if (fs::is_regular_file(path, absent) && fs::file_size(path, absent) > 0) {
     const Document document = read_document(path);
-    table = parse_csv(document);
+    table = parse_csv(document, "metric");
     text = document.text + (document.text.ends_with('\n') ? "" : "\n");
   }
   const std::vector<Parameter> parameters = deployment_parameters();
@@ -185,17 +195,25 @@ RunTable read_runs(const CsvTable& table, const Arguments& defaults, const std::
     refuse_if(!meaning.empty() && std::ranges::count(meanings, meaning) > 0,
               fmt::format("the column {} repeats another", in_quotes(column)), "remove one of the two");
     meanings.push_back(meaning);
-    if (meaning.empty() && !column.empty()) result.ignored_columns.push_back(column);
+    if (!meaning.empty() || column.empty()) continue;
+    result.warnings.push_back(
+        fmt::format("The column {} is no flag of `tierline explain`, and was ignored. If it stands for one, "
+                    "rename it: the fit took that flag's default.",
+                    in_quotes(column)));
   }
+  TableNumbers numbers(table.separator);
   for (const CsvRow& row : table.rows) {
-    Cells cells;
-    for (std::size_t i = 0; i < meanings.size(); ++i) {
-      if (!meanings[i].empty() && !row.cells[i].empty()) cells[meanings[i]] = row.cells[i];
-    }
     result.runs.push_back(within(row.place, [&] {
-      return run_of(arguments_for(cells, defaults, folder), row.place, table.separator == ';');
+      Cells cells;
+      for (std::size_t i = 0; i < meanings.size(); ++i) {
+        if (!meanings[i].empty() && !row.cells[i].empty())
+          cells[meanings[i]] = plain_cell(row.cells[i], meanings[i], parameters, numbers, row.line);
+      }
+      return run_of(arguments_for(cells, defaults, folder), row.place);
     }));
   }
+  if (const auto assumption = numbers.assumption(table.name); assumption && table.separator != ',')
+    result.warnings.push_back(*assumption);
   return result;
 }
 

@@ -12,7 +12,7 @@ namespace tierline::cli {
 
 struct RunTable {
   std::vector<MeasuredRun> runs;
-  std::vector<std::string> ignored_columns;
+  std::vector<std::string> warnings;
 };
 
 /// Adds a row for each run that the file lacks, and gives their number. The keys are flags, "metric" and

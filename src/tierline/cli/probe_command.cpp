@@ -13,6 +13,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/cpu/survey.hpp"
 #include "tierline/gpu/survey.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/machine/device_file.hpp"
 #include "tierline/probe/local_device.hpp"

@@ -6,6 +6,7 @@
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/estimate/calibration_file.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/machine/catalogue.hpp"
 #include "tierline/machine/device_file.hpp"
 

@@ -26,4 +26,7 @@ constexpr Integer ceil_div(Integer a, Integer b) {
   return (a / b) + (a % b != 0 ? 1 : 0);
 }
 
+/// To the next multiple of `unit`.
+constexpr Count round_up(Count count, Count unit) { return ceil_div(count, unit) * unit; }
+
 }  // namespace tierline

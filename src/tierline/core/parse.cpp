@@ -1,7 +1,6 @@
 #include "tierline/core/parse.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <initializer_list>
 #include <optional>
@@ -175,10 +174,8 @@ double parse_positive(std::string_view text) {
   constexpr double widest = 1e15;
   std::string digits(trimmed(text));
   if (has_sound_commas(digits)) std::erase(digits, ',');
-  double value = 0;
-  const char* end = digits.data() + digits.size();
-  const bool is_number = std::from_chars(digits.data(), end, value).ptr == end;
-  if (is_number && value > 1 / widest && value < widest) return value;
+  const double value = whole_text_as<double>(digits).value_or(0);
+  if (value > 1 / widest && value < widest) return value;
   refuse(text, "a number above zero", "0.25 or 1234.5");
 }
 

@@ -5,6 +5,17 @@
 #include <bit>
 
 namespace tierline {
+namespace {
+
+/// U+2028 to U+202E and U+2066 to U+2069 break a line, or reverse what follows them.
+bool reorders_text(std::string_view letter) {
+  if (letter.size() != 3) return false;
+  const auto last = static_cast<unsigned char>(letter.back());
+  return (letter.starts_with("\xE2\x80") && last >= 0xA8 && last <= 0xAE) ||
+         (letter.starts_with("\xE2\x81") && last >= 0xA6 && last <= 0xA9);
+}
+
+}  // namespace
 
 std::string lower_case(std::string_view text) {
   std::string result(text);
@@ -58,7 +69,7 @@ std::string printable(std::string_view text) {
   while (!text.empty()) {
     const std::string_view letter = text.substr(0, utf8_length(text));
     const bool is_control = letter < " " || (letter >= "\x7F" && letter < "\xC2\xA0");
-    result += is_control ? "?" : letter;
+    result += is_control || reorders_text(letter) ? "?" : letter;
     text.remove_prefix(std::max<std::size_t>(letter.size(), 1));
   }
   return result;
@@ -67,6 +78,15 @@ std::string printable(std::string_view text) {
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t longest = 120;
   return "\"" + printable(text.substr(0, longest)) + (text.size() > longest ? "...\"" : "\"");
+}
+
+std::string shell_word(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@%";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
+  return quoted + "'";
 }
 
 }  // namespace tierline

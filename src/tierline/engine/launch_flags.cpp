@@ -1,7 +1,6 @@
 #include "tierline/engine/launch_flags.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -19,10 +18,8 @@ bool is_flag_named(const GivenFlag& flag, std::string_view name) {
 }
 
 std::optional<double> finite_number(std::string_view text) {
-  double number = 0;
-  const char* const end = std::to_address(text.end());
-  const auto [stop, error] = std::from_chars(std::to_address(text.begin()), end, number);
-  return error == std::errc() && stop == end && std::isfinite(number) ? std::optional(number) : std::nullopt;
+  const auto number = whole_text_as<double>(text);
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 /// What is missed by not using `flag`.

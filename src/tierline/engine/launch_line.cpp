@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "tierline/engine/shell.hpp"
+#include "tierline/core/text.hpp"
 
 namespace tierline {
 

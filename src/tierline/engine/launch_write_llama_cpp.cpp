@@ -28,7 +28,7 @@ void add_llama_slots(LaunchCommand& command, const Launch& launch) {
   constexpr Count cell_block = 256;
   const Count slots = launch.max_sequences.value_or(1);
   if (launch.max_context) {
-    add_count(command, "-c", checked_multiply(ceil_div(*launch.max_context, cell_block) * cell_block, slots));
+    add_count(command, "-c", checked_multiply(round_up(*launch.max_context, cell_block), slots));
   } else if (slots > 1) {
     command.notes.emplace_back("Without -c, the slots share the model's own context length.");
   }

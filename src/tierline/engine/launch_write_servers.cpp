@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "tierline/core/text.hpp"
 #include "tierline/engine/launch_line.hpp"
-#include "tierline/engine/shell.hpp"
 #include "tierline/io/json.hpp"
 
 namespace tierline {

@@ -119,7 +119,7 @@ Count pages_for(const CacheDemand& demand, Count page_tokens) {
 Count slot_cells(const CacheDemand& demand, Count window, const Paging& paging) {
   const bool is_whole = window == no_window || paging.keeps_every_token;
   const Count tokens = is_whole ? demand.tokens : std::min(demand.tokens, window + demand.step_tokens);
-  return ceil_div(tokens, paging.page_tokens) * paging.page_tokens;
+  return round_up(tokens, paging.page_tokens);
 }
 
 Bytes paged_bytes(const CacheShape& shape, const Paging& paging, const CacheDemand& demand) {

@@ -161,14 +161,6 @@ bool skip_redirection(std::string_view& rest) {
 
 }  // namespace
 
-std::string shell_word(std::string_view word) {
-  const auto is_plain = [](char letter) { return is_name_letter(letter) || is_one_of(letter, "-+./:,@%"); };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
-  return quoted + "'";
-}
-
 std::vector<ShellCommand> split_commands(std::string_view text) {
   std::vector<ShellCommand> commands;
   bool is_open = false;

@@ -6,9 +6,6 @@
 
 namespace tierline {
 
-/// `word` as a POSIX shell must be given it to take it for one word, unchanged.
-std::string shell_word(std::string_view word);
-
 struct ShellWord {
   std::string text;         ///< without its quotes
   std::string typed;        ///< with them

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "tierline/estimate/calibration.hpp"
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 
 namespace tierline {
 

@@ -166,15 +166,14 @@ class CallLister {
     for (const SequenceGroup& group : m_step.groups) {
       const Step alone{{group}};
       const WorkRow work = work_of(m_program, op, alone);
-      AttentionCall call{
-          .sequences = real(group.sequences),
-          .queries = real(group.new_tokens),
-          .keys = real(visible_cache(group, attention.window, attention.reach) + group.new_tokens),
-          .heads = real(attention.heads),
-          .kv_heads = real(attention.kv_heads),
-          .work = work.matrix,
-          .padded_work = work.scheduled_matrix,
-          .rate = arithmetic_rate(attention.precision, m_machine, m_in_llama_cpp)};
+      AttentionCall call{.sequences = real(group.sequences),
+                         .queries = real(group.new_tokens),
+                         .keys = real(visible_context(group, attention.window, attention.reach)),
+                         .heads = real(attention.heads),
+                         .kv_heads = real(attention.kv_heads),
+                         .work = work.matrix,
+                         .padded_work = work.scheduled_matrix,
+                         .rate = arithmetic_rate(attention.precision, m_machine, m_in_llama_cpp)};
       if (!is_naive(attention)) call.scores = call.sequences * call.heads * attended_pairs(attention, group);
       Variant variant = Variant::sixteen_bit;
       for (const Operand& operand : op.operands) {

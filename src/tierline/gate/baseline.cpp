@@ -7,6 +7,7 @@
 
 #include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/io/json.hpp"
 #include "tierline/io/sha256.hpp"
 #include "tierline/reconcile/identity.hpp"

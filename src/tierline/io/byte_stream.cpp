@@ -5,11 +5,13 @@
 #include <system_error>
 #include <utility>
 
+#include <fmt/core.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/interrupt.hpp"
+#include "tierline/core/limits.hpp"
 
 namespace tierline {
 namespace {
@@ -40,6 +42,13 @@ std::string_view ByteStream::peek() {
   refuse_if(status != Z_OK && !m_is_cut_off, "the compressed file is damaged or cut off",
             "download it again");
   m_piece.resize(std::max(size, 0));
+  m_unpacked += std::ssize(m_piece);
+  // A pipe has no offset.
+  if (const Count packed = m_unpacked > 2 * limits::line_bytes ? gzoffset(m_file.get()) : 0;
+      packed > 0 && m_unpacked / packed >= limits::expansion) {
+    throw InputError(fmt::format("it unpacks to over the limit of {} times its size", limits::expansion),
+                     "check that it is the right file; if so, unpack it with gunzip");
+  }
   return m_piece;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "tierline/core/integer.hpp"
+
 struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it
 
 namespace tierline {
@@ -30,6 +32,7 @@ class ByteStream {
   std::string m_name;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> m_file;
   std::string m_piece;
+  Count m_unpacked = 0;
   bool m_forgives_cut = false;
   bool m_is_cut_off = false;
 };

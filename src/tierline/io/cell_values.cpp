@@ -1,4 +1,4 @@
-#include "tierline/profile/trace_values.hpp"
+#include "tierline/io/cell_values.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -128,9 +128,9 @@ std::optional<DateTime> parse_date_time(std::string_view text) {
                   has_zone};
 }
 
-TraceNumbers::TraceNumbers(std::optional<char> separator) : m_separator(separator) {}
+TableNumbers::TableNumbers(std::optional<char> separator) : m_separator(separator) {}
 
-std::optional<Billionths> TraceNumbers::read(std::string_view text, bool is_count, Count line) {
+std::optional<Billionths> TableNumbers::read(std::string_view text, bool is_count, Count line) {
   const auto by_point = parse_with_mark(text, '.', is_count);
   const bool has_mark = std::ranges::any_of(text, [](char letter) { return letter == '.' || letter == ','; });
   if (!m_separator || !has_mark || (by_point && m_is_certain && m_mark == '.')) return by_point;
@@ -159,7 +159,7 @@ std::optional<Billionths> TraceNumbers::read(std::string_view text, bool is_coun
   return mark == '.' ? by_point : by_comma;
 }
 
-std::optional<std::string> TraceNumbers::assumption(const std::string& file) const {
+std::optional<std::string> TableNumbers::assumption(const std::string& file) const {
   if (!m_mark || m_is_certain) return std::nullopt;
   refuse_if(m_mark != (m_separator == ';' ? ',' : '.'),
             fmt::format("{}:{}: {} could have a fraction or grouped digits", file, m_witness_line,

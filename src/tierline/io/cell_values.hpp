@@ -22,10 +22,10 @@ std::optional<DateTime> parse_date_time(std::string_view text);
 
 /// Reads the numbers of one file, and learns from them whether its decimal mark is a point or a comma: that
 /// decides what "1,250" and "1.000" mean.
-class TraceNumbers {
+class TableNumbers {
  public:
   /// For the cells of a table with this separator; without one, for JSON.
-  explicit TraceNumbers(std::optional<char> separator = std::nullopt);
+  explicit TableNumbers(std::optional<char> separator = std::nullopt);
 
   /// Nothing if `text` is no number, or with `is_count` no whole one. Throws InputError if it contradicts an
   /// earlier one.

@@ -124,12 +124,34 @@ bool CsvScanner::next_row(std::vector<std::string>& cells, std::size_t columns) 
   return true;
 }
 
-CsvTable parse_csv(const Document& document) {
-  CsvTable table;
+CsvRow CsvScanner::find_header(const std::function<int(const std::vector<std::string>&)>& count_known,
+                               int wanted) {
+  constexpr std::size_t wide_enough = 3;
+  CsvRow header;
+  std::pair<int, std::size_t> best{-1, 0};
+  std::vector<std::string> cells;
+  for (int titles = 0; titles <= limits::titles && next(cells); ++titles) {
+    const std::pair likeness{count_known(cells), std::min(cells.size(), wide_enough)};
+    if (likeness > best) header = {place(), cells};
+    best = std::max(best, likeness);
+    if (likeness.first >= wanted) break;
+    m_separator = m_stated_separator;  // a title says nothing about the table under it
+  }
+  return header;
+}
+
+CsvTable parse_csv(const Document& document, std::string_view known_column) {
+  const auto count_known = [&](const std::vector<std::string>& cells) {
+    return std::ranges::any_of(cells,
+                               [&](std::string_view cell) { return lower_case(cell) == known_column; });
+  };
+  const bool is_known =
+      !known_column.empty() && count_known(CsvScanner(document).find_header(count_known, 1).cells);
   CsvScanner scanner(document);
-  refuse_if(!scanner.next(table.columns), document.name + " is empty", "name the columns in its first line");
+  CsvTable table{document.name, scanner.find_header(count_known, is_known ? 1 : 0).cells};
+  refuse_if(table.columns.empty(), document.name + " is empty", "name the columns in its first line");
   for (std::vector<std::string> cells; scanner.next_row(cells, table.columns.size());)
-    table.rows.push_back({scanner.place(), cells});
+    table.rows.push_back({scanner.place(), cells, scanner.line()});
   table.separator = scanner.separator();
   return table;
 }

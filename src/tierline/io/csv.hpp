@@ -1,11 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 #include "tierline/io/lines.hpp"
 
 namespace tierline {
@@ -13,17 +14,20 @@ namespace tierline {
 struct CsvRow {
   std::string place;               ///< "runs.csv:7"
   std::vector<std::string> cells;  ///< one for each column, without the space around it
+  Count line = 0;
 };
 
 struct CsvTable {
+  std::string name;  ///< of its file
   std::vector<std::string> columns;
   std::vector<CsvRow> rows;
   char separator = ',';
 };
 
 /// As spreadsheets save it: with commas, semicolons or tabs, and with quotes where they are needed. The first
-/// line names the columns. Empty lines, and those that start with #, are skipped.
-CsvTable parse_csv(const Document& document);
+/// line with `known_column`, in any case, names the columns; failing that, the first of all. Empty lines, and
+/// those that start with #, are skipped.
+CsvTable parse_csv(const Document& document, std::string_view known_column = {});
 
 /// Empty if there is no such column.
 const std::string& cell_of(const CsvTable& table, const CsvRow& row, std::string_view column);
@@ -40,8 +44,9 @@ class CsvScanner {
   /// The same for a row under `columns` names: a short one is filled up, and a long one refused.
   bool next_row(std::vector<std::string>& cells, std::size_t columns);
 
-  /// For when the last record was a title, which says nothing about the table under it.
-  void forget_separator() { m_separator = m_stated_separator; }
+  /// Passes over titles, to the first record in which `count_known` finds `wanted` names. Failing that, it
+  /// gives the one that is most like a header, for an error to list.
+  CsvRow find_header(const std::function<int(const std::vector<std::string>&)>& count_known, int wanted);
   [[nodiscard]] char separator() const { return m_separator.value_or(','); }
 
   /// Where the last record started.

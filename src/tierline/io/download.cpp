@@ -1,7 +1,6 @@
 #include "tierline/io/download.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <thread>
 
 #include <fmt/core.h>
@@ -19,10 +18,7 @@ constexpr int most_redirects = 10;
 constexpr std::chrono::seconds longest_pause{10};
 
 std::optional<Count> unsigned_number(std::string_view text, int base = 10) {
-  Count value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base);
-  const bool is_whole = error == std::errc() && end == text.data() + text.size() && !text.starts_with('-');
-  return is_whole ? std::optional(value) : std::nullopt;
+  return text.starts_with('-') ? std::nullopt : whole_text_as<Count>(text, base);
 }
 
 /// The two numbers that matter in "bytes FIRST-LAST/SIZE". Either may be "*".

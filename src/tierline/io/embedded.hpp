@@ -3,7 +3,7 @@
 #include <span>
 #include <string_view>
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 
 namespace tierline {
 

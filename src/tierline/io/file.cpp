@@ -1,7 +1,7 @@
 #include "tierline/io/file.hpp"
 
-#include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <memory>
 #include <system_error>
@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 #include "tierline/core/error.hpp"
-#include "tierline/core/limits.hpp"
-#include "tierline/io/encoding.hpp"
 
 namespace tierline {
 namespace {
@@ -25,21 +23,22 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-std::string read_bytes(std::FILE* file) {
-  std::string bytes;
-  std::array<char, 65536> buffer{};
-  while (file != nullptr && std::feof(file) == 0 && std::ferror(file) == 0) {
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
-    if (std::ssize(bytes) > limits::file_bytes) {
-      throw InputError(fmt::format("the file is over the limit of {} MiB", limits::file_bytes >> 20U),
-                       "check that it is the right file");
-    }
+/// Signals that would end the program wait for as long as it lives.
+class Uninterrupted {
+ public:
+  Uninterrupted() {
+    sigset_t endings;
+    sigemptyset(&endings);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&endings, signal);
+    pthread_sigmask(SIG_BLOCK, &endings, &m_before);
   }
-  if (file == nullptr || std::ferror(file) != 0) {
-    throw InputError("cannot read it: " + last_error().message(), "check the path and its permissions");
-  }
-  return bytes;
-}
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+  ~Uninterrupted() { pthread_sigmask(SIG_SETMASK, &m_before, nullptr); }
+
+ private:
+  sigset_t m_before{};
+};
 
 std::error_code write_bytes(const fs::path& path, const char* mode, std::string_view text) {
   const File file(std::fopen(path.c_str(), mode));
@@ -58,6 +57,7 @@ std::error_code replace_file(const fs::path& path, std::string_view text) {
   const fs::path target = fs::weakly_canonical(path, error);  // a symbolic link stays one
   if (error) return error;
   const fs::path draft = fmt::format("{}.{}.tmp", target.string(), getpid());
+  const Uninterrupted until_the_draft_is_gone;
   error = write_bytes(draft, "wbx", text);
   if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), ignored);
   if (!error) fs::rename(draft, target, error);
@@ -71,15 +71,6 @@ std::error_code replace_file(const fs::path& path, std::string_view text) {
 }
 
 }  // namespace
-
-Document read_document(const fs::path& path) {
-  const bool is_stdin = path == "-";
-  const std::string name = is_stdin ? "standard input" : path.string();
-  return within(name, [&] {
-    const File file(is_stdin ? nullptr : std::fopen(path.c_str(), "rb"));
-    return Document{name, decode_text(read_bytes(is_stdin ? stdin : file.get()))};
-  });
-}
 
 void write_atomically(const fs::path& path, std::string_view text) {
   if (const std::error_code error = replace_file(path, text)) refuse_to_write(path, error);

@@ -1,21 +1,11 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <string_view>
 
 namespace tierline {
 
-/// Text, with the name by which messages refer to it.
-struct Document {
-  std::string name;
-  std::string text;
-};
-
-/// Reads and decodes a text file of at most limits::file_bytes. The path "-" is standard input.
-Document read_document(const std::filesystem::path& path);
-
-/// Replaces the file at `path` in one step, so that a failure leaves what was there before.
+/// Replaces the file at `path` in one step, so that a failure or Ctrl-C leaves what was there before.
 void write_atomically(const std::filesystem::path& path, std::string_view text);
 
 /// Throws what write_atomically would, as far as that can be known beforehand. Changes nothing.

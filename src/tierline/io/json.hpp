@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 
 namespace tierline {
 

@@ -1,7 +1,6 @@
 #include "tierline/io/json_cursor.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -64,13 +63,6 @@ struct NodeLister : rapidjson::BaseReaderHandler<rapidjson::UTF8<>, NodeLister> 
   [[nodiscard]] bool EndArray(Size /*elements*/) const { return end(); }
 };
 // NOLINTEND(readability-identifier-naming)
-
-template <class Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
-}
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
+#include "tierline/core/text.hpp"
 #include "tierline/io/log_prefix.hpp"
 
 namespace tierline {
@@ -46,6 +47,13 @@ void LineReader::drop_log_prefixes() {
   m_text.clear();
   m_line_start.emplace();
   append_without_prefixes(rest);
+}
+
+void LineReader::drop_any_log_prefixes() {
+  constexpr std::size_t two_lines = 16384;
+  const auto lines = split(ahead(two_lines).substr(0, two_lines), '\n');
+  const auto has_prefix = [](std::string_view line) { return without_log_prefix(line) != line; };
+  if (lines.size() > 1 && has_prefix(lines[0]) && has_prefix(lines[1])) drop_log_prefixes();
 }
 
 std::string_view LineReader::ahead(std::size_t least) {

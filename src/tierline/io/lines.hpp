@@ -33,6 +33,8 @@ class LineReader {
 
   /// From here on, lines lose what without_log_prefix() takes off.
   void drop_log_prefixes();
+  /// The same, if the next two lines both have one.
+  void drop_any_log_prefixes();
   /// It is shown each line that next() gives.
   void watch(std::function<void(std::string_view)> watcher) { m_watcher = std::move(watcher); }
 

@@ -1,13 +1,13 @@
 #include "tierline/io/log_prefix.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "tierline/core/text.hpp"
 
 namespace tierline {
 namespace {
 
+constexpr int most_parts = 6;
 constexpr std::size_t longest_part = 80;
 constexpr std::string_view digits = "0123456789";
 
@@ -64,19 +64,41 @@ std::size_t service_name(std::string_view text) {
   return is_digit(text[end - 1]) && text.find_first_of("-_") < end ? bar + 1 : 0;
 }
 
+std::string_view without_one_part(std::string_view line) {
+  for (const auto kind : {bracketed, task_number, date_and_time, level, service_name}) {
+    const std::size_t length = kind(line.substr(0, longest_part));
+    if (length == 0) continue;
+    const bool has_space = line.substr(length).starts_with(' ') && !line.substr(0, length).ends_with(">:");
+    return line.substr(length + (has_space ? 1 : 0));
+  }
+  return line;
+}
+
 }  // namespace
 
 std::string_view without_log_prefix(std::string_view line) {
-  constexpr std::array kinds{bracketed, task_number, date_and_time, level, service_name};
-  constexpr int most_parts = 6;
   for (int part = 0; part < most_parts; ++part) {
-    std::size_t length = 0;
-    for (const auto kind : kinds) length = length > 0 ? length : kind(line.substr(0, longest_part));
-    if (length == 0) break;
-    const bool has_space = line.substr(length).starts_with(' ') && !line.substr(0, length).ends_with(">:");
-    line.remove_prefix(length + (has_space ? 1 : 0));
+    const std::string_view rest = without_one_part(line);
+    if (rest.size() == line.size()) break;
+    line = rest;
   }
   return line;
+}
+
+std::string without_shared_prefixes(std::string text) {
+  for (int part = 0; part < most_parts; ++part) {
+    std::string shorter;
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view line = rest.substr(0, rest.find('\n'));
+      const std::string_view kept = without_one_part(line);
+      if (kept.size() == line.size() && !trimmed(line).empty()) return text;
+      shorter.append(kept).append(rest.substr(line.size(), 1));
+      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    }
+    if (trimmed(shorter).empty()) break;
+    text = std::move(shorter);
+  }
+  return text;
 }
 
 }  // namespace tierline

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace tierline {
@@ -8,5 +9,8 @@ namespace tierline {
 /// "[rank0]: " (torchrun), "(Worker pid=7) ", "api-1  | " (Compose), a date with a time, a level. Any number
 /// of them, each with one space after it.
 std::string_view without_log_prefix(std::string_view line);
+
+/// Takes off only as many as every line has, since the line "[memory]" of a TOML file is like one too.
+std::string without_shared_prefixes(std::string text);
 
 }  // namespace tierline

@@ -4,10 +4,8 @@
 #include <fstream>
 #include <memory>
 
-#include <fmt/core.h>
-
 #include "tierline/core/error.hpp"
-#include "tierline/io/encoding.hpp"
+#include "tierline/io/file.hpp"
 
 namespace tierline {
 namespace {
@@ -49,12 +47,8 @@ Folder local_folder(const fs::path& path) {
 }
 
 Document read_document(const ByteSource& source, Count most) {
-  if (source.size > most) {
-    throw InputError(fmt::format("{}: the file is over the limit of {} MiB", source.name, most >> 20),
-                     "check that it is the right file");
-  }
-  const std::string bytes = source.read(0, source.size);
-  return {source.name, within(source.name, [&] { return decode_text(bytes); })};
+  require_size_within(most, source.size, source.name);
+  return decode_document(source.name, source.read(0, source.size));
 }
 
 }  // namespace tierline

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tierline/core/integer.hpp"
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 
 namespace tierline {
 

@@ -10,7 +10,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/integer.hpp"
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 
 namespace tierline {
 

@@ -22,8 +22,6 @@ auto* address_of(const View<Void>& matrix, Count row, Count column = 0) {
   return static_cast<Byte*>(matrix.data) + (row * stride_of(matrix)) + row_bytes(matrix.type, column);
 }
 
-constexpr Count round_up(Count count, Count unit) { return ceil_div(count, unit) * unit; }
-
 /// From `first` up to `end`.
 struct Range {
   Count first = 0;

@@ -6,6 +6,7 @@
 #include "tierline/core/text.hpp"
 #include "tierline/io/embedded.hpp"
 #include "tierline/io/environment.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/machine/device_file.hpp"
 
 namespace tierline {

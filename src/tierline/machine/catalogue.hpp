@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 #include "tierline/machine/machine.hpp"
 
 namespace tierline {

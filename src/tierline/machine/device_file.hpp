@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 #include "tierline/machine/machine.hpp"
 
 namespace tierline {

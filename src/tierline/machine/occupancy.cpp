@@ -41,8 +41,6 @@ constexpr auto known_multiprocessors = std::to_array<Multiprocessor>({
     {121, 48, 24, 100, 24},
 });
 
-Count round_up(Count value, Count unit) { return ceil_div(value, unit) * unit; }
-
 Count driver_shared(const Multiprocessor& sm) { return sm.version >= 80 ? kib : 0; }
 
 /// Shared memory and L1 divide one array, in a few fixed ways.

@@ -20,6 +20,8 @@ std::vector<Check> run_tasks(std::span<const Task> tasks, const Progress& progre
       task.run();
     } catch (const Skipped& reason) {
       check = {task.name, Check::Status::skipped, reason.what()};
+    } catch (const std::invalid_argument& error) {  // a kernel refused its launch
+      check = {task.name, Check::Status::failed, error.what()};
     } catch (const std::runtime_error& error) {
       check = {task.name, Check::Status::failed, error.what()};
     }

@@ -251,7 +251,7 @@ GgufHeader read_header(const ByteSource& source) {
   if (!std::has_single_bit(static_cast<std::uint64_t>(alignment))) {
     throw InputError(fmt::format("general.alignment is {}, not a power of two", alignment), damaged_gguf);
   }
-  check_data(std::move(extents), ceil_div(cursor.position(), alignment) * alignment, source.size);
+  check_data(std::move(extents), round_up(cursor.position(), alignment), source.size);
   return header;
 }
 

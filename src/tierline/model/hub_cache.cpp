@@ -4,6 +4,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/io/json.hpp"
 #include "tierline/model/hub_settings.hpp"
 

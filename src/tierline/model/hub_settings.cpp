@@ -5,6 +5,7 @@
 #include "tierline/core/error.hpp"
 #include "tierline/core/parse.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/document.hpp"
 #include "tierline/io/environment.hpp"
 #include "tierline/io/file.hpp"
 

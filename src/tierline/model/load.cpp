@@ -10,6 +10,7 @@
 #include "tierline/core/names.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/embedded.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/io/json.hpp"
 #include "tierline/model/checkpoint.hpp"
 #include "tierline/model/gguf.hpp"

@@ -44,7 +44,7 @@ bool is_prediction_tensor(std::string_view name, const Model& model) {
   const std::size_t found = name.find(stack);
   if (found == std::string_view::npos) return false;
   name.remove_prefix(found + stack.size());
-  const Count beyond = number_in_name(name.substr(0, name.find('.'))).value_or(0) - layer_count(model);
+  const Count beyond = whole_text_as<Count>(name.substr(0, name.find('.'))).value_or(0) - layer_count(model);
   if (beyond >= (model.prediction ? model.prediction->count : 0)) {
     throw InputError(fmt::format("the tensor {} is beyond the {} that the config declares",
                                  in_quotes(whole_name), count_of(layer_count(model), "layer")),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 #include <set>
 #include <utility>
 
@@ -84,7 +83,7 @@ std::optional<std::string> absent_sibling(std::string_view file, const ShardName
   const std::size_t of = file.rfind("-of-");
   if (of == std::string_view::npos) return std::nullopt;
   const std::size_t start = file.substr(0, of).find_last_not_of("0123456789") + 1;
-  const auto total = number_in_name(file.substr(of + 4, file.size() - shard_suffix.size() - of - 4));
+  const auto total = whole_text_as<Count>(file.substr(of + 4, file.size() - shard_suffix.size() - of - 4));
   const auto sibling = [&](Count number) {
     return fmt::format("{}{:0{}}{}", file.substr(0, start), number, of - start, file.substr(of));
   };
@@ -141,12 +140,6 @@ ByteSource open_shard(const Folder& folder, const std::string& name) {
 }
 
 }  // namespace
-
-std::optional<Count> number_in_name(std::string_view digits) {
-  Count number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  return error == std::errc() && end == digits.end() ? std::optional(number) : std::nullopt;
-}
 
 bool visit_distinct_tensors(const Folder& folder, const std::function<void(const SafetensorsEntry&)>& visit) {
   const auto index = folder.open(shard_index);

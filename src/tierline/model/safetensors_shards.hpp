@@ -17,7 +17,4 @@ bool visit_distinct_tensors(const Folder& folder, const std::function<void(const
 void visit_stored_tensors(const Folder& folder,
                           const std::function<void(const ByteSource&, const SafetensorsEntry&)>& visit);
 
-/// The number of a shard or a layer, as a name spells it. Nothing if `digits` holds anything else.
-std::optional<Count> number_in_name(std::string_view digits);
-
 }  // namespace tierline

@@ -9,10 +9,10 @@
 #include "tierline/core/display.hpp"
 #include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
+#include "tierline/io/cell_values.hpp"
 #include "tierline/io/json_cursor.hpp"
 #include "tierline/profile/log_text.hpp"
 #include "tierline/profile/readers.hpp"
-#include "tierline/profile/trace_values.hpp"
 
 namespace tierline {
 namespace {
@@ -31,7 +31,7 @@ std::optional<Nanoseconds> nanoseconds_in(const JsonNode& node) {
     for (std::size_t i = 0; i < 3; ++i) whole = (whole * 10) + (i < fraction.size() ? fraction[i] - '0' : 0);
     return whole;
   }
-  const auto billionths = TraceNumbers().read(text, false, 0);
+  const auto billionths = TableNumbers().read(text, false, 0);
   if (!billionths || *billionths < 0 || *billionths / 1'000'000 >= latest_time) return std::nullopt;
   return static_cast<Nanoseconds>(*billionths / 1'000'000);
 }

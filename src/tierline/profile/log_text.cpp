@@ -1,6 +1,5 @@
 #include "tierline/profile/log_text.hpp"
 
-#include <charconv>
 #include <cmath>
 
 #include "tierline/core/text.hpp"
@@ -49,10 +48,8 @@ std::optional<double> printed_number(std::string_view word) {
     if (word[i] != '.' && word[i] != ',' && word[i] != '\'' && word[i] != ' ') plain += word[i];
     if (i == last && !is_grouped) plain += '.';
   }
-  double value = 0;
-  const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
-  const bool is_whole = error == std::errc() && end == plain.data() + plain.size();
-  return is_whole && std::abs(value) < 1e30 ? std::optional(value) : std::nullopt;
+  const auto value = whole_text_as<double>(plain);
+  return value && std::abs(*value) < 1e30 ? value : std::nullopt;
 }
 
 std::optional<double> number_after(std::string_view text, std::string_view marker) {

@@ -1,26 +1,16 @@
 #pragma once
 
-#include <algorithm>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tierline/core/text.hpp"
 #include "tierline/core/units.hpp"
 #include "tierline/io/lines.hpp"
 
 /// For the lines that tools print. Markers are looked for anywhere in a line, so a log's prefixes do no harm.
 namespace tierline {
-
-using Markers = std::initializer_list<std::string_view>;
-
-inline bool mentions(std::string_view text, std::string_view marker) {
-  return text.find(marker) != std::string_view::npos;
-}
-inline bool mentions_any(std::string_view text, Markers markers) {
-  return std::ranges::any_of(markers, [&](std::string_view marker) { return mentions(text, marker); });
-}
 
 /// Around the first `marker`. Both are empty if there is none.
 std::string_view text_after(std::string_view text, std::string_view marker);

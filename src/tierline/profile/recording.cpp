@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "tierline/core/error.hpp"
+#include "tierline/core/limits.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/io/log_prefix.hpp"
 #include "tierline/io/pickle.hpp"
@@ -46,8 +47,7 @@ Recording read_requests(LineReader& lines, Warnings& warnings) {
 
 /// The names in a header, or the keys of an object.
 bool names_request_fields(const Glimpse& glimpse) {
-  constexpr Count most_titles = 20;
-  if (glimpse.number > most_titles) return false;
+  if (glimpse.number > limits::titles) return false;
   std::string line = glimpse.line;
   std::ranges::replace_if(line, [](char letter) { return mentions(";\t:\"{}", {&letter, 1}); }, ',');
   std::vector<std::string> names;
@@ -140,6 +140,7 @@ const Recognizer* find_recognizer(LineReader& lines, std::optional<Tool> wanted)
   for (; !lines.ahead(1).empty(); lines.next()) {
     const std::string_view ahead = lines.ahead(line_bytes).substr(0, line_bytes);
     const std::string_view whole = ahead.substr(0, ahead.find('\n'));
+    if (whole.empty()) continue;
     Glimpse glimpse{.line = std::string(without_log_prefix(whole)), .number = lines.line()};
     const std::size_t prefix = whole.size() - glimpse.line.size();
     // No header has a figure at its start, and most lines of a log do.
@@ -156,16 +157,11 @@ const Recognizer* find_recognizer(LineReader& lines, std::optional<Tool> wanted)
   return nullptr;
 }
 
-std::string shell_word(std::string_view text) {
-  std::string word = text.starts_with('-') ? "'./" : "'";
-  for (const char letter : text) word += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return word + "'";
-}
-
 /// Their formats are their makers' own. A name counts only where the content is binary and does not decide.
 void refuse_binary_report(std::string_view start, const std::filesystem::path& path) {
   const std::string extension = lower_case(path.extension().string());
-  const std::string file = shell_word(path == "-" ? "FILE" : path.string());
+  const std::string file =
+      path == "-" ? "FILE" : shell_word((path.string().starts_with('-') ? "." / path : path).string());
   const bool is_binary = mentions(start.substr(0, 4096), std::string_view("\0\0\0", 3));
   const auto refuse = [&](const char* what, const std::string& command) {
     throw InputError(fmt::format("it is {}", what), "export it, and inspect that: " + command);

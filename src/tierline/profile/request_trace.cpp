@@ -159,7 +159,7 @@ class TraceBuilder {
   const TraceRows* m_rows;
   const TraceHints* m_hints;
   RequestTrace m_trace;
-  TraceNumbers m_numbers;
+  TableNumbers m_numbers;
   TraceClock m_clock;
   std::unordered_map<std::string, BlockId>
       m_block_ids;  ///< by the bytes of the parent's id, then the hash id
@@ -180,6 +180,7 @@ void check_hints(const TraceHints& hints) {
 RequestTrace read_request_trace(const std::filesystem::path& path, const TraceHints& hints) {
   check_hints(hints);
   LineReader lines(path);
+  lines.drop_any_log_prefixes();
   return read_request_trace(lines, hints);
 }
 

@@ -66,7 +66,7 @@ TableReader::TableReader(LineReader& lines, std::vector<std::string>& warnings, 
   } else {
     m_scanner.next(m_header);
   }
-  m_numbers = TraceNumbers(m_scanner.separator());
+  m_numbers = TableNumbers(m_scanner.separator());
 }
 
 TableReader::Column TableReader::find(Markers keys) const {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "tierline/io/cell_values.hpp"
 #include "tierline/io/csv.hpp"
 #include "tierline/profile/log_text.hpp"
-#include "tierline/profile/trace_values.hpp"
 
 namespace tierline {
 
@@ -63,7 +63,7 @@ class TableReader {
   std::vector<std::size_t> m_starts;  ///< of aligned columns
   std::vector<std::string> m_header;
   std::vector<std::string> m_cells;
-  TraceNumbers m_numbers;
+  TableNumbers m_numbers;
   Count m_restarts = 0;
 };
 

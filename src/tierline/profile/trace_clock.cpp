@@ -11,7 +11,7 @@
 
 namespace tierline {
 
-Seconds TraceClock::read(std::string_view text, TraceNumbers& numbers, Count line) {
+Seconds TraceClock::read(std::string_view text, TableNumbers& numbers, Count line) {
   const auto date = parse_date_time(text);
   const auto time = date ? date->unix_seconds : numbers.read(text, false, line);
   if (!time) {

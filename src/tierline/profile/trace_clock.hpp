@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 
+#include "tierline/io/cell_values.hpp"
 #include "tierline/profile/request_trace.hpp"
 #include "tierline/profile/trace_columns.hpp"
-#include "tierline/profile/trace_values.hpp"
 
 namespace tierline {
 
@@ -13,7 +13,7 @@ namespace tierline {
 class TraceClock {
  public:
   /// A provisional arrival, in billionths of the unit since the first row. Throws InputError.
-  Seconds read(std::string_view text, TraceNumbers& numbers, Count line);
+  Seconds read(std::string_view text, TableNumbers& numbers, Count line);
 
   /// Puts the requests in order and their arrivals in seconds from zero, and says what that took.
   void settle(RequestTrace& trace, const TraceColumns& columns, std::optional<Seconds> stated_unit) const;

@@ -26,27 +26,10 @@ std::optional<std::string_view> next_filled_line(LineReader& lines) {
   return std::nullopt;
 }
 
-/// The first record that names every field; those above it are titles. Failing that, the one that is most
-/// like a header, for the error to list.
-CsvRow find_header(CsvScanner& scanner, std::span<const std::string> wanted) {
-  constexpr int most_titles = 20;
-  CsvRow header;
-  std::pair<int, std::size_t> best{-1, 0};
-  std::vector<std::string> cells;
-  for (int titles = 0; titles <= most_titles && scanner.next(cells); ++titles) {
-    const int fields = count_trace_fields(cells, wanted);
-    const std::pair likeness{fields, std::min(cells.size(), every<TraceField>.size())};
-    if (likeness > best) header = {scanner.place(), cells};
-    best = std::max(best, likeness);
-    if (fields == std::ssize(every<TraceField>)) break;
-    scanner.forget_separator();
-  }
-  return header;
-}
-
 TraceRows open_csv_rows(LineReader& lines, std::span<const std::string> wanted) {
   CsvScanner scanner(lines);
-  CsvRow header = find_header(scanner, wanted);
+  CsvRow header = scanner.find_header([&](const auto& cells) { return count_trace_fields(cells, wanted); },
+                                      every<TraceField>.size());
   refuse_if(header.cells.empty(), lines.name() + " is empty", "give a trace with at least one request");
   TraceRows rows;
   rows.columns = within(header.place, [&] { return find_trace_columns(header.cells, wanted, "csv"); });

@@ -1,7 +1,6 @@
 #include "tierline/program/routing.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -56,11 +55,10 @@ Routing parse_routing(std::string_view text) {
   const auto parts = split(text, ':');
   Routing routing{static_cast<Routing::Kind>(require_name(parts.front(), routing_names, "routing"))};
   const bool takes_exponent = routing.kind == Routing::Kind::power_law;
-  const std::string_view number = parts.back();
-  const bool is_number = std::from_chars(number.begin(), number.end(), routing.exponent).ptr == number.end();
-  const bool is_sound =
-      takes_exponent ? parts.size() == 2 && is_number && routing.exponent > 0 && routing.exponent <= steepest
-                     : parts.size() == 1;
+  if (takes_exponent) routing.exponent = whole_text_as<double>(parts.back()).value_or(0);
+  const bool is_sound = takes_exponent
+                            ? parts.size() == 2 && routing.exponent > 0 && routing.exponent <= steepest
+                            : parts.size() == 1;
   if (!is_sound) {
     throw InputError(in_quotes(text) + " is not a routing",
                      "use uniform, balanced, or power-law:A with A above 0 and at most 10");

@@ -4,7 +4,6 @@
 
 #include "tierline/core/text.hpp"
 #include "tierline/engine/launch_line.hpp"
-#include "tierline/engine/shell.hpp"
 #include "tierline/study/estimation.hpp"
 
 namespace tierline {

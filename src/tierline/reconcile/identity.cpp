@@ -68,8 +68,7 @@ Count parameters_of(const Deployment& deployment) {
 }
 
 Bytes whole_weights(const Deployment& deployment) {
-  const Program program = lower(deployment.model, whole_model_plan(deployment));
-  return weight_bytes(program) + program.idle.unlisted;
+  return weight_bytes(lower(deployment.model, whole_model_plan(deployment)));
 }
 
 bool has_parameters(const Deployment& deployment, Count parameters) {

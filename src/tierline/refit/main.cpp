@@ -6,6 +6,7 @@
 
 #include "tierline/cli/exit_code.hpp"
 #include "tierline/estimate/calibration_file.hpp"
+#include "tierline/io/file.hpp"
 #include "tierline/refit/refit.hpp"
 
 namespace tierline::refit {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tierline/io/file.hpp"
+#include "tierline/io/document.hpp"
 #include "tierline/report/report.hpp"
 
 namespace tierline {

@@ -55,10 +55,7 @@ std::string technique_words(const Deployment& deployment) {
 std::string describe_placement(const Deployment& deployment, const Plan& plan) {
   const Storage& storage = plan.numerics.storage;
   const Parallelism& parallel = deployment.parallel;
-  const bool has_cache = std::ranges::any_of(deployment.model.groups, [](const LayerGroup& group) {
-    return std::holds_alternative<AttentionMixer>(group.layer.mixer) ||
-           std::holds_alternative<LatentMixer>(group.layer.mixer);
-  });
+  const bool has_cache = has_any_part<AttentionMixer, LatentMixer>(deployment.model);
   const std::string split = flags_between({}, parallel);
   const bool is_plain =
       device_count(parallel) == parallel.tensor && parallel.expert * parallel.attention_data == 1;

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "tierline/core/text.hpp"
-#include "tierline/engine/shell.hpp"
 #include "tierline/report/survey_evidence.hpp"
 
 namespace tierline {

@@ -121,7 +121,7 @@ std::string csv_of_listing(const Listing& listing) {
 
 std::string csv_of_list(const Table& table) {
   std::string text;
-  for (const Column& column : table.columns) text += column.key + ",";
+  for (const Column& column : table.columns) text += csv_cell(column.key) + ",";
   text.back() = '\n';
   for (const Row& row : table.rows) {
     for (const Value& cell : row.cells) text += csv_cell(cell) + ",";
@@ -160,7 +160,7 @@ std::string render_csv(const Report& report) {
   std::string text = "field,value,unit\n";
   for (const auto& [path, value] : fields_of(report)) {
     if (!std::holds_alternative<Blank>(value))
-      text += fmt::format("{},{},{}\n", path, csv_cell(value), unit_of(value));
+      text += fmt::format("{},{},{}\n", csv_cell(path), csv_cell(value), unit_of(value));
   }
   return text;
 }

@@ -14,7 +14,6 @@
 namespace tierline::simd {
 
 using kernels::Range;
-using kernels::round_up;
 using kernels::Type;
 
 /// Rows of floats in a thread's own memory.

@@ -63,7 +63,7 @@ std::optional<InputError> objection_to_split(const Deployment& deployment, const
       fills_hosts_unevenly(deployment.machine, parallel.tensor, parallel.pipeline)) {
     const Count hosts = hosts_for(deployment.machine, parallel.tensor, parallel.pipeline);
     return object(fmt::format("cannot deal them evenly to {} hosts", hosts),
-                  fmt::format("use --pp {}", ceil_div(parallel.pipeline, hosts) * hosts));
+                  fmt::format("use --pp {}", round_up(parallel.pipeline, hosts)));
   }
   return std::nullopt;
 }

@@ -4,7 +4,7 @@
 
 #include "tierline/core/error.hpp"
 #include "tierline/core/limits.hpp"
-#include "tierline/engine/shell.hpp"
+#include "tierline/core/text.hpp"
 
 namespace tierline {
 

@@ -60,14 +60,6 @@ constexpr auto names_of(Rule /*tag*/) {
                     "rounds", "offload", "stage layers", "search");
 }
 
-bool has_recurrence(const Model& model) {
-  return std::ranges::any_of(model.groups, [](const LayerGroup& group) {
-    const Mixer& mixer = group.layer.mixer;
-    return std::holds_alternative<MambaMixer>(mixer) || std::holds_alternative<Mamba2Mixer>(mixer) ||
-           std::holds_alternative<DeltaMixer>(mixer);
-  });
-}
-
 Count sequence_parts(const TrainingLayout& layout) {
   return layout.context * (layout.sequence_parallel ? layout.tensor : 1);
 }
@@ -95,7 +87,8 @@ bool holds(Rule rule, const Attempt& attempt) {
     }
     case Rule::experts: return layout.expert == 1 || splits_experts(model, layout);
     case Rule::context:
-      return layout.context == 1 || (!has_recurrence(model) && training.attention == AttentionKernel::flash);
+      return layout.context == 1 || (!has_any_part<MambaMixer, Mamba2Mixer, DeltaMixer>(model) &&
+                                     training.attention == AttentionKernel::flash);
     case Rule::sequence: return attempt.sequence % sequence_parts(layout) == 0;
     case Rule::interleaving: return layout.virtual_stages == 1 || layout.pipeline > 1;
     // The embedding and the head can each make a stage by themselves.
@@ -199,7 +192,7 @@ InputError error_for(Rule rule, const Attempt& attempt) {
               offers.of(tensor_dial).text()};
     case Rule::experts: return expert_error(model, layout, offers);
     case Rule::context:
-      if (!has_recurrence(model))
+      if (!has_any_part<MambaMixer, Mamba2Mixer, DeltaMixer>(model))
         return {"--cp needs flash attention", "leave out --cp or --attention naive"};
       return {fmt::format("--cp {}: {} has recurrent layers, which tierline cannot split along the sequence",
                           layout.context, model.name),
