@@ -36,6 +36,7 @@ bench: configure
 	$(BUILD)/tierline-bench --benchmark_repetitions=9 --benchmark_report_aggregates_only=true
 	bench/explain-beside-peer $(BUILD)
 	bench/inspect-beside-hta $(BUILD)
+	python3 bench/ten_times.py $(BUILD)/tierline
 	bench/probe-beside-likwid $(BUILD)
 	bench/kernels-beside-peers $(BUILD)
 
@@ -44,13 +45,12 @@ refit: configure
 	cmake --build $(BUILD) --parallel $(JOBS) --target tierline-refit
 	$(BUILD)/tierline-refit $(DATA) > $(BUILD)/residuals.csv
 
-# It leaves out three slow tests, whose time goes on repeating the emulated kernels' conformance suite, and those
-# that cap the address space, under which ASan cannot start.
+# It leaves out slow tests that repeat what others run, and those that cap the address space, as ASan cannot bear.
 sanitize:
 	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=ON \
 	  -DCMAKE_UNITY_BUILD=ON -DTIERLINE_BENCHMARKS=OFF -DTIERLINE_CUDA=OFF \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1" \
-	  CTEST_FLAGS="-E 'GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards|^Capped'"
+	  CTEST_FLAGS="-E 'GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards|^Docs.EveryConsole|^Capped'"
 
 fuzz:
 	@scripts/install-packages fuzz

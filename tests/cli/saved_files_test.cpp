@@ -127,7 +127,31 @@ TEST_F(SavedFiles, FromASpreadsheetGiveTheCleanAnswer) {
   expect_same("calibrate FILE", runs, savings);
 }
 
-TEST_F(SavedFiles, ANumberWithTwoReadingsIsRefused) {
+TEST_F(SavedFiles, DatesAreReadInEverySpellingThatHasOneReading) {
+  const auto trace = [](const std::string& first, const std::string& second) {
+    return fmt::format("timestamp,input_tokens,output_tokens\n\"{}\",10,10\n\"{}\",10,10\n", first, second);
+  };
+  expect_same("inspect FILE", trace("2026-05-31 00:30:00", "2026-06-01 13:05:10"),
+              {{"points", trace("31.05.2026 00:30", "1.6.2026 13:05:10")},
+               {"names", trace("May 31, 2026, 12:30 AM", "June 1, 2026 1:05:10 PM")},
+               {"hyphens", trace("31-May-2026 0:30", "01-JUN-2026 13:05:10")},
+               {"HTTP", trace("Sun, 31 May 2026 00:30:00 GMT", "Mon, 01 Jun 2026 13:05:10 GMT")}});
+  write_file("trace.csv", trace("5/6/2026 0:30", "6/6/2026 0:30"));
+  EXPECT_THAT(ask("inspect trace.csv").err, HasSubstr("could have its day or its month first"));
+}
+
+TEST_F(SavedFiles, AnEmptyLineDoesNotEndATable) {
+  for (const auto& file : std::filesystem::directory_iterator(TIERLINE_SOURCE_DIR "/tests/fuzz/seeds/csv"))
+    expect_same("inspect FILE", read_file(file),
+                {{file.path().filename(), with_each_line(read_file(file), "", "\n \n")}});
+}
+
+TEST_F(SavedFiles, ANumberWithTwoReadingsIsNotTakenInSilence) {
+  write_file("days.csv", "timestamp,input_tokens,output_tokens\n46152.25,10,10\n46152.5,10,10\n");
+  EXPECT_THAT(ask("inspect days.csv").err, HasSubstr("look like a spreadsheet's dates"));
+  write_file("trace.csv", replaced(read_file(TIERLINE_SOURCE_DIR "/tests/fuzz/seeds/csv/nsys-trace.csv"),
+                                   "100,400", "n/a,400"));
+  EXPECT_THAT(ask("inspect trace.csv").err, HasSubstr("leave out 1 row without a start"));
   write_file("runs.csv", "model;device;engine;input;metric;value\nqwen3-8b;l40s;vllm;4096;ttft_ms;1.250\n");
   EXPECT_THAT(ask("calibrate runs.csv").err,
               HasSubstr("runs.csv:2: \"1.250\" could have a fraction or grouped digits"));

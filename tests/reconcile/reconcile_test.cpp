@@ -1,3 +1,4 @@
+#include "support/gguf_file.hpp"
 #include "support/model_traces.hpp"
 #include "tierline/profile/log_text.hpp"
 
@@ -151,6 +152,20 @@ TEST(Reconcile, EachVerdictHasItsPlaceAndOnlyTheLastFails) {
     EXPECT_EQ(reply.code, time < floor ? 1 : 0);
     expect_gap_adds_up(answer["comparisons"][0]);
   }
+}
+
+TEST(Reconcile, ATensorThatNoOperatorReadsCountsOnce) {
+  const Scratch scratch;
+  gguf::File file = gguf::dense_file("llama");
+  const auto weights = [&] {
+    gguf::write_sparse("model.gguf", file);
+    write_file("run", "|model|backend|test|t/s|\n|-|-|-|-|\n|llama F16|CUDA|tg128|900|\n");
+    return number_at(ask_json("reconcile model.gguf --device rtx-4090 run"),
+                     "/comparisons/0/weight_bytes/predicted");
+  };
+  const double without = weights();
+  file.tensors["rope_freqs.weight"] = {{32}};
+  EXPECT_EQ(weights() - without, 32 * 4);
 }
 
 TEST(Reconcile, AnotherModelOrDeviceIsRefusedWithBothNamed) {

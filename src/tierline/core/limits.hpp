@@ -2,7 +2,7 @@
 
 #include "tierline/core/integer.hpp"
 
-/// The largest input that is answered. docs/commands.md lists these for users.
+/// The largest input that is answered. docs/input.md lists these for users.
 namespace tierline::limits {
 
 inline constexpr int nesting = 256;

@@ -11,6 +11,8 @@
 namespace tierline {
 namespace {
 
+namespace chrono = std::chrono;
+
 /// Takes a value apart from the left. A step that fails spoils the whole, so that only the end needs a check.
 struct ValueCursor {
   std::string_view rest;
@@ -90,6 +92,40 @@ std::optional<Billionths> parse_with_mark(std::string_view text, char mark, bool
   return sign * *value;
 }
 
+/// By its English name in lower case, whole or in three letters. Zero if there is none.
+int take_month_name(ValueCursor& cursor) {
+  int month = 0;
+  for (const std::string_view name : {"january", "february", "march", "april", "may", "june", "july",
+                                      "august", "september", "october", "november", "december"}) {
+    ++month;
+    if (cursor.take(name) || cursor.take(name.substr(0, 3))) return month;
+  }
+  return 0;
+}
+
+/// Of text in lower case.
+chrono::year_month_day take_date(ValueCursor& cursor) {
+  const auto take_year = [&] { return chrono::year(cursor.integer(4, 4, 9999)); };
+  cursor.take_any("mon, ", "tue, ", "wed, ", "thu, ", "fri, ", "sat, ", "sun, ");
+  if (ValueCursor(cursor).digits().size() == 4) {
+    const chrono::year year = take_year();
+    cursor.require(cursor.take_any("-", "/", "."));
+    const int month = cursor.integer(1, 2, 12);
+    cursor.require(cursor.take_any("-", "/", "."));
+    return year / month / cursor.integer(1, 2, 31);
+  }
+  int month = take_month_name(cursor);
+  cursor.take(" ");
+  const int day = cursor.integer(1, 2, 31);
+  if (month == 0 && cursor.take(".")) {  // only those who put the day first write points
+    month = cursor.integer(1, 2, 12);
+  } else if (month == 0 && cursor.take_any(" ", "-")) {
+    month = take_month_name(cursor);
+  }
+  cursor.require(cursor.take_any(", ", " ", "-", "."));
+  return take_year() / month / day;
+}
+
 const char* mark_name(char mark) { return mark == '.' ? "point" : "comma"; }
 
 constexpr const char* plain_numbers_remedy =
@@ -98,25 +134,29 @@ constexpr const char* plain_numbers_remedy =
 }  // namespace
 
 std::optional<DateTime> parse_date_time(std::string_view text) {
-  namespace chrono = std::chrono;
-  ValueCursor cursor{text};
-  const chrono::year year(cursor.integer(4, 4, 9999));
-  if (!cursor.take_any("-", "/")) return std::nullopt;
-  const int month = cursor.integer(1, 2, 12);
-  cursor.require(cursor.take_any("-", "/"));
-  const chrono::year_month_day date = year / month / cursor.integer(1, 2, 31);
-  cursor.require(date.ok() && cursor.take_any(" ", "T", "t"));
-  Count seconds = Count{cursor.integer(1, 2, 23)} * 3600;
+  if (text.find(':') == std::string_view::npos) return std::nullopt;
+  const std::string lower = lower_case(text);
+  ValueCursor cursor{lower};
+  const chrono::year_month_day date = take_date(cursor);
+  cursor.take(",");
+  cursor.require(date.ok() && cursor.take_any(" ", "t"));
+  Count hour = cursor.integer(1, 2, 23);
   cursor.require(cursor.take(":"));
-  seconds += Count{cursor.integer(2, 2, 59)} * 60;
+  Count seconds = Count{cursor.integer(2, 2, 59)} * 60;
   std::string_view fraction;
   if (cursor.take(":")) {
     seconds += cursor.integer(2, 2, 60);  // 60 is a leap second
     if (cursor.take_any(".", ",")) fraction = cursor.digits();
   }
   cursor.take(" ");
+  if (const bool is_late = cursor.take("pm"); is_late || cursor.take("am")) {
+    cursor.require(hour >= 1 && hour <= 12);
+    hour = (hour % 12) + (is_late ? 12 : 0);
+  }
+  seconds += hour * 3600;
+  cursor.take(" ");
   const bool has_zone = !cursor.rest.empty();
-  cursor.take_any("Z", "z", "UTC");
+  cursor.take_any("z", "utc", "gmt");
   if (cursor.rest.starts_with('+') || cursor.rest.starts_with('-')) {
     const Count sign = cursor.sign();
     seconds -= sign * cursor.integer(2, 2, 23) * 3600;

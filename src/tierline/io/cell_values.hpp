@@ -17,7 +17,8 @@ struct DateTime {
   bool has_zone = false;  ///< without one, it is taken as UTC
 };
 
-/// "2024-05-10 08:30:15.25", also with T, without seconds, or with Z, UTC or an offset.
+/// "2024-05-10 08:30:15.25", also with T, without seconds, with AM or PM, or with Z, UTC or an offset. The
+/// date may be "10.05.2024" or name its month, but "10/05/2024" has two readings and gives nothing.
 std::optional<DateTime> parse_date_time(std::string_view text);
 
 /// Reads the numbers of one file, and learns from them whether its decimal mark is a point or a comma: that

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "tierline/core/display.hpp"
 #include "tierline/core/error.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/profile/readers.hpp"
@@ -67,7 +68,7 @@ void read_summary(TableReader& table, KernelProfile& profile, KernelMerger& merg
   }
 }
 
-DeviceTrace read_gpu_trace(TableReader& table) {
+DeviceTrace read_gpu_trace(TableReader& table, Warnings& warnings) {
   const auto start = table.require({"start"});
   const auto duration = table.require({"duration"});
   const auto name = table.require({"name"});
@@ -82,13 +83,18 @@ DeviceTrace read_gpu_trace(TableReader& table) {
   DeviceTrace trace;
   NameTable devices;
   NameTable streams;
+  Count untimed = 0;
   while (table.next(name)) {
     const auto begins = time_in(table, start);
-    if (!begins) continue;
+    const auto lasts = time_in(table, duration);
+    if (!begins || !lasts) {
+      ++untimed;
+      continue;
+    }
     std::string label(table.text(name));
     const bool is_copy = is_memory_operation(label);
     Activity activity{.start = *begins,
-                      .end = *begins + time_in(table, duration).value_or(0),
+                      .end = *begins + *lasts,
                       .stream = streams.id_of(table.text(stream)),
                       .device = devices.id_of(table.text(device)),
                       .kind = is_copy ? kind_of_copy(label) : Activity::Kind::kernel};
@@ -99,11 +105,13 @@ DeviceTrace read_gpu_trace(TableReader& table) {
     activity.shape = shape_id(trace, {.blocks = product_of_columns(table, grid),
                                       .threads = product_of_columns(table, block),
                                       .registers = table.count(registers).value_or(0),
-
                                       .bytes = bytes_in(table, bytes)});
     trace.activities.push_back(activity);
     trace.devices[activity.device].name = table.text(device).substr(0, table.text(device).rfind(" ("));
   }
+  if (untimed > 0)
+    warnings.push_back(
+        fmt::format("The totals leave out {} without a start or a duration.", count_of(untimed, "row")));
   sort_activities(trace);
   return trace;
 }
@@ -128,7 +136,7 @@ Recording read_nsys(LineReader& lines, Warnings& warnings) {
     if (!starts_nsys_table(column_key(*line))) continue;
     lines.put_back();
     TableReader table(lines, warnings, TableReader::Ending::empty_line);
-    if (table.find({"grdx"})) return read_gpu_trace(table);
+    if (table.find({"grdx"})) return read_gpu_trace(table, warnings);
     if (!headers.insert(table.header()).second) {
       warnings.emplace_back("The file has the summaries of several runs; only the first is read.");
       break;

@@ -104,10 +104,13 @@ bool TableReader::next_line(std::vector<std::string>& cells) {
 
 bool TableReader::is_at_end() {
   if (m_ending == Ending::next_header) return is_rule(second_line_of(*m_lines));
+  if (m_ending == Ending::none) return false;
   constexpr std::size_t a_line = 1024;
   const std::string_view ahead = m_lines->ahead(a_line).substr(0, a_line);
   const std::string_view line = trimmed(ahead.substr(0, ahead.find('\n')));
-  return m_ending == Ending::empty_line && (line.empty() || line.starts_with("Processing ["));
+  if (!line.empty()) return line.starts_with("Processing [");
+  const std::size_t next = ahead.find_first_not_of(" \t\n\"|");
+  return next == std::string_view::npos || !is_digit(ahead[next]);
 }
 
 bool TableReader::next_record() {

@@ -20,7 +20,8 @@ class TableReader {
  public:
   using Column = std::optional<std::size_t>;
 
-  /// What ends it before the file does, where another table may follow.
+  /// What ends it before the file does, where another table may follow. An empty line does not, if a
+  /// number starts the line after it.
   enum class Ending : std::uint8_t { none, empty_line, next_header };
 
   /// The next line of `lines` is the header. That and `warnings` must outlive it.

@@ -15,8 +15,10 @@ Seconds TraceClock::read(std::string_view text, TableNumbers& numbers, Count lin
   const auto date = parse_date_time(text);
   const auto time = date ? date->unix_seconds : numbers.read(text, false, line);
   if (!time) {
-    throw InputError(in_quotes(text) + " is not a time",
-                     "write it like 12.5 or 2024-05-10 08:30:15.25, with the year first");
+    const bool has_year_last = is_digit(text.empty() ? ' ' : text.front()) && text.find_first_of("/-") <= 2;
+    throw InputError(
+        in_quotes(text) + (has_year_last ? " could have its day or its month first" : " is not a time"),
+        "write it like 12.5 or 2024-05-10 08:30:15.25, with the year first");
   }
   ++(date ? m_dates : m_numbers);
   if (date && date->has_zone) ++m_zoned_dates;
@@ -41,6 +43,14 @@ Seconds TraceClock::unit_of_numbers(RequestTrace& trace, const TraceColumns& col
   };
   const auto by_size =
       unix_time_unit(as_written(trace.requests.list.front()), as_written(trace.requests.list.back()));
+  // Spreadsheets count days from 1900.
+  constexpr double year_2020 = 43'831;
+  constexpr double year_2050 = 54'789;
+  if (as_written(trace.requests.list.front()) >= year_2020 &&
+      as_written(trace.requests.list.back()) < year_2050 && !columns.unit)
+    trace.warnings.emplace_back(
+        "The times look like a spreadsheet's dates, which count days. If they are, format the column as "
+        "dates with times, and save it again.");
   if (!columns.unit) {
     return by_size ? assume(*by_size, "since they have the size of Unix times in that unit")
                    : assume({"seconds", {1}}, "since nothing names their unit");
