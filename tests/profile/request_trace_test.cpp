@@ -66,9 +66,11 @@ TEST(RequestTrace, HonoursTimeZones) {
     EXPECT_EQ(gap_between("2024-05-10T10:00Z", later), 30) << later;
   EXPECT_THAT(trace_from("time,isl,osl\n2024-05-10 10:00Z,1,1\n2024-05-10 11:00,1,1\n").warnings,
               ElementsAre(HasSubstr("UTC is taken for the other 1")));
-  for (const char* wrong :
-       {"2023-02-29 10:00:00", "2024-05-10 24:00:00", "05/10/2024 10:00", "2024-05-10 10:00 PM"})
+  for (const char* wrong : {"2023-02-29 10:00:00", "2024-05-10 24:00:00", "2024-05-10 13:00 PM"})
     EXPECT_THAT(REFUSAL(gap_between("2024-05-10 10:00", wrong)), HasSubstr("is not a time")) << wrong;
+  EXPECT_EQ(gap_between("2024-05-10 10:00", "2024-05-10 10:00 PM"), 12 * 3600);
+  EXPECT_THAT(REFUSAL(gap_between("2024-05-10 10:00", "05/10/2024 10:00")),
+              HasSubstr("day or its month first"));
 }
 
 TEST(RequestTrace, LeavesOutBurstGptsFailures) {
