@@ -10,6 +10,7 @@ import typing
 from pathlib import Path
 
 import pytest
+
 import tierline
 from tierline import _flags, _invocation
 
@@ -104,11 +105,12 @@ def test_the_stubs_have_every_flag(name):
     "job",
     [
         lambda: tierline.simulate(LLAMA, device="h200", concurrency=64, requests=3_000_000, output=4096),
-        lambda: tierline.sweep(LLAMA, device="h200", batch=range(1, 2000), input=range(1, 2000)),
+        lambda: tierline.sweep(LLAMA, device="h200", batch=range(1, 500), input=range(1, 1000)),
     ],
 )
 def test_other_threads_run_during_a_job_and_ctrl_c_ends_it(job):
-    """The thread that sends the signal needs the GIL. Uninterrupted, each job takes minutes."""
+    """The thread that sends the signal needs the GIL. Uninterrupted, each job takes ten seconds or more."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt) as caught:
         job()
@@ -119,5 +121,7 @@ def test_other_threads_run_during_a_job_and_ctrl_c_ends_it(job):
 def test_bash_completes_commands_flags_and_values(program):
     script = Path(sys.prefix, "share/bash-completion/completions/tierline")
     for line, expected in {"rec": "reconcile", "op gemm --dev": "--device", "fit --device h20": "h200"}.items():
-        shell = f'. "$0"; COMP_LINE="tierline {line}"; COMP_POINT=99; _tierline "$1"; printf "%s\\n" "${{COMPREPLY[@]}}"'
+        shell = (
+            f'. "$0"; COMP_LINE="tierline {line}"; COMP_POINT=99; _tierline "$1"; printf "%s\\n" "${{COMPREPLY[@]}}"'
+        )
         assert expected in subprocess.check_output(["bash", "-c", shell, script, program], text=True).split()
