@@ -34,7 +34,8 @@ class Record:
         self._fields = fields
 
     def __getitem__(self, name: str) -> Any:
-        kind = record_types(type(self)).get(name, Record)
+        own: type = type(self)  # a Record is not hashable, but its class is
+        kind = record_types(own).get(name, Record)
         value = self._fields[name]
         if isinstance(value, list):
             return [kind(each) if isinstance(each, dict) else each for each in value]
