@@ -96,10 +96,8 @@ TEST(Text, PrintableDisarmsControlsAndKeepsLetters) {
   EXPECT_EQ(printable("modèle 模型 😀"), "modèle 模型 😀");
   EXPECT_EQ(printable("\xC0\xAF \xED\xA0\x80 \xE6\xA8"), "?? ??? ??");  // overlong, a surrogate, cut short
   EXPECT_EQ(printable("a\x1B[2Jb\n\xC2\x9B\xFF"), "a?[2Jb???");
-  EXPECT_EQ(printable("a\xE2\x80"
-                      "\xAE"
-                      "b \u2026"),
-            "a?b \u2026");  // NOLINT(misc-misleading-bidirectional): it reverses text
+  const std::string reverses_text{'\xE2', '\x80', '\xAE'};
+  EXPECT_EQ(printable("a" + reverses_text + "b \u2026"), "a?b \u2026");
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ class ScenarioRunner {
         all.back().warnings.push_back(
             fmt::format("The baseline also has {}, which the scenario no longer checks.", in_quotes(name)));
     }
-    std::string title = count_of(std::ssize(all), "deployment");
+    const std::string title = count_of(std::ssize(all), "deployment");
     if (!m_saves) return {std::move(all), title};
     if (breaches_in(all) > 0) return {std::move(all), title + "; the baseline is not saved"};
     refuse_if(m_baseline.empty(), "no deployment has files, so there is no measurement to save",

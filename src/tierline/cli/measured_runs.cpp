@@ -147,6 +147,7 @@ Count append_runs(const std::filesystem::path& path,
   }
   const std::vector<Parameter> parameters = deployment_parameters();
   std::vector<std::string> meanings;
+  meanings.reserve(table.columns.size());
   for (const std::string& column : table.columns) meanings.push_back(meaning_of(column, parameters));
   refuse_if(!text.empty() && std::ranges::count(meanings, "metric") == 0,
             fmt::format("{} has no column metric, so it is no file of runs", path.string()),

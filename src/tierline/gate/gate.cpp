@@ -126,7 +126,7 @@ void check_against(GatedDeployment& gated, const BoundRun& now, const BoundRun& 
         {.name = fmt::format("other_{}", name_of(binding)),
          .against = Against::baseline,
          .detail = fmt::format(
-             "The baseline's {} is \"{}\", and this run's \"{}\". If that is meant, save the baseline again.",
+             R"(The baseline's {} is "{}", and this run's "{}". If that is meant, save the baseline again.)",
              name_of(binding), before.subject[binding], now.subject[binding])});
     return;
   }

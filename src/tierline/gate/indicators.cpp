@@ -224,7 +224,7 @@ Observed observed_in(const Reconciliation& files) {
       value.noise = value.indicator == Indicator::kernel_time ? value.value * noise : 0;
   }
   std::map<std::pair<Indicator, std::string>, std::vector<IndicatorValue>> repeats;
-  for (IndicatorValue& value : std::exchange(observed.values, {}))
+  for (const IndicatorValue& value : std::exchange(observed.values, {}))
     repeats[{value.indicator, value.of}].push_back(value);
   for (const auto& [key, values] : repeats) observed.values.push_back(mean_of_repeats(values));
   return observed;

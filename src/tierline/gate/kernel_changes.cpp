@@ -168,7 +168,7 @@ KernelChanges changes_between(const std::vector<KernelStats>& before, const std:
   }
   std::ranges::stable_sort(changes.kernels, std::greater{},
                            [](const KernelChange& change) { return std::abs(change.growth.value); });
-  for (auto& backfire : {failed_fusion(changes.kernels), failed_quantization(changes.kernels, whole)}) {
+  for (const auto& backfire : {failed_fusion(changes.kernels), failed_quantization(changes.kernels, whole)}) {
     if (backfire) changes.backfires.push_back(*backfire);
   }
   return changes;

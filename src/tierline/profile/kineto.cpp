@@ -25,7 +25,7 @@ std::optional<Nanoseconds> nanoseconds_in(const JsonNode& node) {
   const std::string_view text = node.text;
   Nanoseconds whole = 0;
   const auto [point, error] = std::from_chars(text.begin(), text.end(), whole);
-  const std::string_view fraction(std::min(point + 1, text.end()), text.end());
+  const std::string_view fraction(point == text.end() ? point : point + 1, text.end());
   if (error == std::errc() && text[0] != '-' && whole < latest_time / 1000 &&
       (point == text.end() || *point == '.') && std::ranges::all_of(fraction, is_digit)) {
     for (std::size_t i = 0; i < 3; ++i) whole = (whole * 10) + (i < fraction.size() ? fraction[i] - '0' : 0);

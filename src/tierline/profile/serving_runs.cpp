@@ -60,6 +60,19 @@ constexpr auto stated_settings = make_names("backend", "batch_size", "input_len"
 constexpr auto server_settings = make_names("tp_size", "pp_size", "dp_size", "ep_size", "enable_dp_attention",
                                             "quantization", "kv_cache_dtype");
 
+void note_server(const JsonNode& server, std::map<std::string, std::string>& settings, ServingRuns& all) {
+  for (const JsonNode& each : JsonChildren(server)) {
+    if (each.key == "version") all.versions["sglang"] = each.text;
+    if (std::ranges::count(server_settings, each.key) > 0) settings[std::string(each.key)] = each.text;
+  }
+}
+
+/// A figure, or the 99th percentile in a table of them.
+void note_figure(const std::string& key, const JsonNode& value, RunFigures& figures) {
+  if (const auto number = number_in(value); number && *number < 1e15) figures[key] = *number;
+  if (const auto tail = number_in(member_of(value, "99")); tail && *tail < 1e15) figures[key + ".99"] = *tail;
+}
+
 /// Prompts and generated text are passed over, however long they are.
 std::optional<ServingRun> read_saved_run(JsonCursor& json, ServingRuns& all) {
   std::vector<Seconds> latencies;
@@ -73,16 +86,12 @@ std::optional<ServingRun> read_saved_run(JsonCursor& json, ServingRuns& all) {
       continue;
     }
     const JsonNode& value = json.read();
-    if (const auto number = number_in(value); number && *number < 1e15) figures[key] = *number;
-    if (const auto tail = number_in(member_of(value, "99")); tail && *tail < 1e15)
-      figures[key + ".99"] = *tail;
+    note_figure(key, value, figures);
     for (const JsonNode& each : JsonChildren(value)) {
       if (const auto time = number_in(each); time && key == "latencies") latencies.push_back({*time});
       if (key == "versions") all.versions[std::string(each.key)] = each.text;
-      if (key == "server_info" && each.key == "version") all.versions["sglang"] = each.text;
-      if (key == "server_info" && std::ranges::count(server_settings, each.key) > 0)
-        settings[std::string(each.key)] = each.text;
     }
+    if (key == "server_info") note_server(value, settings, all);
     if (std::ranges::count(stated_settings, key) > 0) settings[key] = value.text;
     if (key == "device_name") all.device.name = value.text;
     if (key == "model_id") model = model_name_in(value.text);

@@ -126,8 +126,8 @@ class Aligner {
     return last - first + 1 == (joins ? siblings : 1) ? 0 : penalty::other_joining;
   }
 
-  std::vector<float> advance(const std::vector<float>& costs, const Sighting& sighting, Joining joining,
-                             std::span<Move> moves) const {
+  [[nodiscard]] std::vector<float> advance(const std::vector<float>& costs, const Sighting& sighting,
+                                           Joining joining, std::span<Move> moves) const {
     std::vector<float> next = costs;
     for (float& cost : next)
       cost += sighting.kind == LandmarkKind::lookup ? penalty::stray_lookup : penalty::stray;

@@ -115,7 +115,8 @@ class KernelMapper {
         right != nullptr && right->place.is_repeat && right->sighting->kind == LandmarkKind::attention;
     if (streaming == no_index || is_within_attention) streaming = left != nullptr ? earlier : later;
     const std::size_t end = right != nullptr ? right->sighting->first : m_seen.roles.size();
-    for (std::size_t place = left != nullptr ? left->sighting->end : 0; place < end; ++place) {
+    const std::size_t start = left != nullptr ? left->sighting->end : 0;
+    for (std::size_t place = start; place < end; ++place) {
       const KernelRole role = m_seen.roles[place];
       std::uint32_t& group = m_map.group_of[place];
       if (role == KernelRole::streaming || role == KernelRole::lookup) group = streaming;
@@ -172,7 +173,7 @@ class KernelMapper {
     // A trace that stops within a layer does not have it.
     if (const std::size_t last = m_placed.back().place.last;
         m_marks[last].region == Region::layers && last + 1 < m_marks[last].block_end &&
-        !(m_marks[last].is_in_mixture && m_map.sized_products > 0))
+        (!m_marks[last].is_in_mixture || m_map.sized_products == 0))
       --m_map.steps.back().layers;
   }
 

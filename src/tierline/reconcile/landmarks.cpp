@@ -21,6 +21,20 @@ void mark_runs(std::vector<Landmark>& all, std::size_t Landmark::* first, std::s
     all[i].*end = i + 1 < all.size() && belong(i, i + 1) ? all[i + 1].*end : i + 1;
 }
 
+void describe_product(Landmark& mark, const Operator& op, const Program& program) {
+  const Tensor& weight = program.tensors[op.operands[1].tensor];
+  mark.outputs = weight.rows.factor;
+  mark.inputs = weight.columns;
+  mark.is_expert = weight.bank.has_value();
+  mark.is_in_mixture = mark.is_expert || op.name == "router" || op.name.starts_with("shared");
+  mark.is_head = program.tensors[op.operands.back().tensor].role == Role::logits;
+}
+
+Region region_after(Region last, bool is_layer) {
+  if (is_layer) return Region::layers;
+  return last == Region::front ? Region::front : Region::back;
+}
+
 }  // namespace
 
 std::vector<Landmark> landmarks_of(const Program& program) {
@@ -41,18 +55,11 @@ std::vector<Landmark> landmarks_of(const Program& program) {
       all.back().names.push_back(op.name);
       all.back().after.clear();
     } else {
-      if (program.blocks[op.block].is_layer) region = Region::layers;
-      if (!program.blocks[op.block].is_layer && region == Region::layers) region = Region::back;
+      region = region_after(region, program.blocks[op.block].is_layer);
       Landmark& mark = all.emplace_back(Landmark{
           .kind = *kind, .names = {op.name}, .region = region, .before = std::exchange(between, {})});
       sources.push_back(&op);
-      if (kind != LandmarkKind::product) continue;
-      const Tensor& weight = program.tensors[op.operands[1].tensor];
-      mark.outputs = weight.rows.factor;
-      mark.inputs = weight.columns;
-      mark.is_expert = weight.bank.has_value();
-      mark.is_in_mixture = mark.is_expert || op.name == "router" || op.name.starts_with("shared");
-      mark.is_head = program.tensors[op.operands.back().tensor].role == Role::logits;
+      if (kind == LandmarkKind::product) describe_product(mark, op, program);
     }
   }
   mark_runs(all, &Landmark::block_first, &Landmark::block_end,

@@ -1,6 +1,7 @@
 #include "tierline/reconcile/traced_steps.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 
@@ -69,6 +70,73 @@ void require_sound(const Step& step) {
   }
 }
 
+/// As --weights names it.
+std::optional<std::string> largest_weight_format(const DeviceTrace& trace) {
+  constexpr std::array formats{std::pair("float", "fp32"), std::pair("c10::Half", "fp16"),
+                               std::pair("c10::BFloat16", "bf16")};
+  std::optional<std::string> found;
+  Count largest = 0;
+  for (const HostOp& op : trace.ops) {
+    if (op.inputs == no_index ||
+        (trace.names[op.name] != "aten::mm" && trace.names[op.name] != "aten::addmm"))
+      continue;
+    for (const TensorNote& input : trace.inputs[op.inputs]) {
+      if (input.sizes.size() != 2 || std::min(input.sizes[0], input.sizes[1]) <= largest) continue;
+      largest = std::min(input.sizes[0], input.sizes[1]);
+      for (const auto& [type, format] : formats) {
+        if (input.type == type) found = format;
+      }
+    }
+  }
+  return found;
+}
+
+Count claimed_decode_steps(const Claim& claim, const Workload& workload) {
+  return claim.typed.contains("--output") ? std::max<Count>(workload.output - 1, 1) : 1;
+}
+
+/// The tokens cached at the middle decode step.
+std::optional<Count> claimed_context(const Claim& claim, const Workload& workload) {
+  if (!claim.typed.contains("--input")) return std::nullopt;
+  return workload.input + ((claimed_decode_steps(claim, workload) - 1) / 2);
+}
+
+/// The last steps are taken for what the flags state. What comes earlier may be warm-up, of any size.
+std::vector<KnownStep> claimed_steps(std::span<const TracedStep> untold, const Claim& claim,
+                                     const Deployment& deployment, std::vector<std::string>& notes) {
+  const Workload& workload = deployment.workload;
+  const auto cached = claimed_context(claim, workload);
+  refuse_if(!claim.phase || claim.phase == PhaseKind::request || !cached || !claim.typed.contains("--batch"),
+            "it does not say what its steps ran",
+            "add --batch, --input and --phase prefill or decode; or trace with record_shapes=True");
+  const bool decodes = claim.phase == PhaseKind::decode;
+  const Count wanted =
+      std::min<Count>(decodes ? claimed_decode_steps(claim, workload) : 1, std::ssize(untold));
+  const Count sequences = sequences_here(deployment, workload);
+  const Step step = decodes ? decode_step(sequences, cached.value_or(0))
+                            : Step{{{sequences, workload.input - workload.prefix, workload.prefix}}};
+  std::vector<KnownStep> known;
+  for (const TracedStep& traced : untold.last(wanted)) known.push_back({traced, step});
+  add_once(notes, fmt::format("The trace does not say what its steps ran, so its last {} taken for the {} "
+                              "that the flags state.",
+                              wanted == 1 ? "is" : display(wanted) + " are",
+                              name_of(claim.phase.value_or(PhaseKind::decode))));
+  return known;
+}
+
+void settle_phase_and_outputs(KnownStep& known) {
+  std::vector<SequenceGroup>& groups = known.step.groups;
+  const auto decodes = [](const SequenceGroup& group) {
+    return group.new_tokens == 1 && group.cached_tokens > 0;
+  };
+  if (std::ranges::all_of(groups, decodes)) known.phase = PhaseKind::decode;
+  for (SequenceGroup& group : groups) {
+    const bool has_all_logits =
+        groups.size() == 1 && known.traced.logits == group.sequences * group.new_tokens;
+    group.outputs = has_all_logits ? group.new_tokens : static_cast<Count>(known.traced.has_head);
+  }
+}
+
 }  // namespace
 
 std::pair<FlagValues, FlagValues> flags_of(const DeviceTrace& trace) {
@@ -86,22 +154,8 @@ std::pair<FlagValues, FlagValues> flags_of(const DeviceTrace& trace) {
   if (shows({"vllm::"})) usual["--engine"] = "vllm";
   if (shows({"sglang::", "sgl_kernel"})) usual["--engine"] = "sglang";
   if (shows({"mul_mat_vec", "mul_mat_q"})) usual["--engine"] = "llama.cpp";
-  // The type of the largest product's weight. Quantized layers are other operators, so it only suggests
-  // theirs.
-  Count largest = 0;
-  for (const HostOp& op : trace.ops) {
-    if (op.inputs == no_index ||
-        (trace.names[op.name] != "aten::mm" && trace.names[op.name] != "aten::addmm"))
-      continue;
-    for (const TensorNote& input : trace.inputs[op.inputs]) {
-      if (input.sizes.size() != 2 || std::min(input.sizes[0], input.sizes[1]) <= largest) continue;
-      largest = std::min(input.sizes[0], input.sizes[1]);
-      for (const auto& [type, format] :
-           {std::pair("float", "fp32"), std::pair("c10::Half", "fp16"), std::pair("c10::BFloat16", "bf16")}) {
-        if (input.type == type) stated["--weights"] = format;
-      }
-    }
-  }
+  // Quantized layers are other operators, so the products only suggest their format.
+  if (const auto format = largest_weight_format(trace)) stated["--weights"] = *format;
   if (usual["--engine"] != "transformers" ||
       shows({"bitsandbytes", "_scaled_mm", "int4", "marlin", "awq", "gptq"}))
     stated.clear();
@@ -112,10 +166,7 @@ std::pair<FlagValues, FlagValues> flags_of(const DeviceTrace& trace) {
 std::vector<KnownStep> known_steps(const DeviceTrace& trace, const KernelMap& map, const Claim& claim,
                                    const Deployment& deployment, std::vector<std::string>& notes) {
   require_same_model(map, deployment);
-  const Workload& workload = deployment.workload;
-  const bool has_lengths = claim.typed.contains("--input");
-  const Count decoded = claim.typed.contains("--output") ? std::max<Count>(workload.output - 1, 1) : 1;
-  const auto usual_cached = has_lengths ? std::optional(workload.input + ((decoded - 1) / 2)) : std::nullopt;
+  const auto usual_cached = claimed_context(claim, deployment.workload);
   std::vector<KnownStep> known;
   std::vector<TracedStep> untold;
   for (const TracedStep& traced : map.steps) {
@@ -125,36 +176,10 @@ std::vector<KnownStep> known_steps(const DeviceTrace& trace, const KernelMap& ma
     if (step) known.push_back({traced, *step});
     if (!step) untold.push_back(traced);
   }
-  if (known.empty()) {
-    refuse_if(
-        !claim.phase || claim.phase == PhaseKind::request || !has_lengths || !claim.typed.contains("--batch"),
-        "it does not say what its steps ran",
-        "add --batch, --input and --phase prefill or decode; or trace with record_shapes=True");
-    // What comes earlier may be warm-up, of any size.
-    const bool decodes = claim.phase == PhaseKind::decode;
-    const Count wanted = std::min(decodes ? decoded : 1, std::ssize(untold));
-    const Count sequences = sequences_here(deployment, workload);
-    for (const TracedStep& traced : std::span(untold).last(wanted)) {
-      known.push_back({traced, decodes
-                                   ? decode_step(sequences, usual_cached.value_or(0))
-                                   : Step{{{sequences, workload.input - workload.prefix, workload.prefix}}}});
-    }
-    add_once(notes, fmt::format("The trace does not say what its steps ran, so its last {} taken for the {} "
-                                "that the flags state.",
-                                wanted == 1 ? "is" : display(wanted) + " are",
-                                name_of(claim.phase.value_or(PhaseKind::decode))));
-  }
+  if (known.empty()) known = claimed_steps(untold, claim, deployment, notes);
   for (KnownStep& each : known) {
     require_sound(each.step);
-    const auto decodes = [](const SequenceGroup& group) {
-      return group.new_tokens == 1 && group.cached_tokens > 0;
-    };
-    if (std::ranges::all_of(each.step.groups, decodes)) each.phase = PhaseKind::decode;
-    for (SequenceGroup& group : each.step.groups) {
-      const bool has_all_logits =
-          each.step.groups.size() == 1 && each.traced.logits == group.sequences * group.new_tokens;
-      group.outputs = has_all_logits ? group.new_tokens : static_cast<Count>(each.traced.has_head);
-    }
+    settle_phase_and_outputs(each);
     if (!each.traced.has_head)
       add_once(notes,
                "The run has no output head: no product makes logits. The prediction leaves it out too.");

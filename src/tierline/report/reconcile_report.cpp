@@ -69,10 +69,9 @@ Table times_table(const std::vector<Comparison>& all) {
   for (const Comparison& each : all) {
     const RowMaker row(table);
     row("format", "", name_value(each.tool));
-    row("phase", "phase",
-        Label{std::string(name_of(each.phase)), each.is_under_load
-                                                    ? (each.phase == PhaseKind::prefill ? "TTFT" : "TPOT")
-                                                    : std::string(name_of(each.phase))});
+    const std::string phase(name_of(each.phase));
+    const std::string under_load = each.phase == PhaseKind::prefill ? "TTFT" : "TPOT";
+    row("phase", "phase", Label{phase, each.is_under_load ? under_load : phase});
     row("workload", "workload", each.label);
     row("under_load", "", each.is_under_load);
     row("batch", "", each.is_under_load ? Value(Unknown{}) : each.deployment.workload.batch);

@@ -71,7 +71,8 @@ class Scale {
   [[nodiscard]] std::vector<std::pair<double, std::string>> ticks(double spacing) const;
 
  private:
-  [[nodiscard]] std::vector<double> round_values(double most_ticks) const;
+  [[nodiscard]] std::vector<double> round_multiples(double most_ticks) const;
+  [[nodiscard]] std::vector<double> round_powers(double most_ticks) const;
 
   ChartAxis m_axis;
   double m_least;

@@ -124,6 +124,12 @@ class CurvePainter {
       m_canvas.line(path, style);
       keep_clear(path);
     }
+    paint_spots(series, style, spots);
+  }
+
+  void paint_spots(const CurveChart::Series& series, const std::string& style,
+                   const std::vector<Spot>& spots) {
+    const bool is_line = svg::is_line(series);
     auto next_label = m_labelled.begin();  // those of the series on top go first
     for (const Spot& spot : spots) {
       const bool shows_dot = !is_line || (series.style == SeriesStyle::line && !spot.detail.empty() &&
@@ -161,7 +167,8 @@ class CurvePainter {
       for (const auto& [across, down] : sides) {
         const double x = spot.x + (across * distance);
         const double y = spot.y + (down * distance);
-        const double left = x - (across == 0 ? width / 2 : across < 0 ? width : 0);
+        const double beside = across < 0 ? x - width : x;
+        const double left = across == 0 ? x - (width / 2) : beside;
         const double middle = y + (down * 7);
         const Area area{left, middle - 7.5, left + width, middle + 7.5};
         const bool crosses_label = std::ranges::any_of(m_labels, [&](const Area& other) {

@@ -37,28 +37,31 @@ double Scale::operator()(double value) const {
   return m_from + (share * (m_to - m_from));
 }
 
-// Sizes and counts are round in powers of two.
-std::vector<double> Scale::round_values(double most_ticks) const {
+std::vector<double> Scale::round_multiples(double most_ticks) const {
   const bool is_size = std::holds_alternative<Bytes>(m_axis.unit);
   const bool is_count = std::holds_alternative<Count>(m_axis.unit);
+  const double unit = is_size ? std::pow(1024, std::floor(std::log(m_most) / std::log(1024))) : 1;
+  const double least_step = std::max(m_most / unit / most_ticks, is_count ? 1.0 : 0.0);
+  const double decade = std::pow(10, std::floor(std::log10(least_step)));
+  double step = 10 * decade * unit;
+  for (const double factor : {5, 2, 1}) step = factor * decade >= least_step ? factor * decade * unit : step;
   std::vector<double> values;
-  if (!m_axis.is_logarithmic) {
-    const double unit = is_size ? std::pow(1024, std::floor(std::log(m_most) / std::log(1024))) : 1;
-    const double least_step = std::max(m_most / unit / most_ticks, is_count ? 1.0 : 0.0);
-    const double decade = std::pow(10, std::floor(std::log10(least_step)));
-    double step = 0;
-    for (const double factor : {10, 5, 2, 1})
-      step = factor * decade >= least_step ? factor * decade * unit : step;
-    for (int i = 0; i * step <= m_most; ++i) values.push_back(i * step);
-    return values;
-  }
-  const double base = is_size || is_count ? 2 : 10;
+  for (int i = 0; i * step <= m_most; ++i) values.push_back(i * step);
+  return values;
+}
+
+// Sizes and counts are round in powers of two.
+std::vector<double> Scale::round_powers(double most_ticks) const {
+  const bool is_binary =
+      std::holds_alternative<Bytes>(m_axis.unit) || std::holds_alternative<Count>(m_axis.unit);
+  const double base = is_binary ? 2 : 10;
   const double first = std::log(m_least) / std::log(base);
   const double span = std::log(m_most / m_least) / std::log(base);
   const int stride = static_cast<int>(std::ceil(span / most_ticks));
   std::vector<double> factors{1};
   if (base == 10 && span * 3.3 <= most_ticks)
     factors = span < 0.7 ? std::vector<double>{1, 1.5, 2, 3, 5, 7} : std::vector{1.0, 2.0, 5.0};
+  std::vector<double> values;
   for (int power = static_cast<int>(std::floor(first / stride)) * stride; power <= first + span;
        power += stride) {
     for (const double factor : factors) {
@@ -71,7 +74,8 @@ std::vector<double> Scale::round_values(double most_ticks) const {
 
 std::vector<std::pair<double, std::string>> Scale::ticks(double spacing) const {
   std::vector<std::pair<double, std::string>> ticks;
-  for (const double value : round_values(std::max(std::abs(m_to - m_from) / spacing, 1.0))) {
+  const double most_ticks = std::max(std::abs(m_to - m_from) / spacing, 1.0);
+  for (const double value : m_axis.is_logarithmic ? round_powers(most_ticks) : round_multiples(most_ticks)) {
     const double place = (*this)(value);
     if (ticks.empty() || std::abs(place - ticks.back().first) >= 0.75 * spacing)
       ticks.emplace_back(place, tick_label(m_axis.unit, value));

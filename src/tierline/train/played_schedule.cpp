@@ -26,21 +26,23 @@ std::vector<std::vector<PlayedSlot>> play_schedule(const Assessment& assessment)
   const auto free_at = [&](Count stage) {
     return played[stage].empty() ? Seconds{} : played[stage].back().start + played[stage].back().length;
   };
+  // False if the slot must wait for a neighbour that has not been played yet.
+  const auto play = [&](Count stage, const Slot& slot) {
+    const Count forwards = (static_cast<Count>(slot.chunk) * stages) + stage;
+    const Count place = slot.is_backward ? (2 * places) - 1 - forwards : forwards;
+    const std::size_t turn = ends[place].size();
+    if (place > 0 && ends[place - 1].size() <= turn) return false;
+    const TrainingPhase phase = slot.is_backward ? backward : forward;
+    played[stage].push_back({phase, std::max(free_at(stage), place > 0 ? ends[place - 1][turn] : Seconds{}),
+                             time_of(stage, phase) / static_cast<double>(passes)});
+    ends[place].push_back(free_at(stage));
+    return true;
+  };
   for (bool has_moved = true; std::exchange(has_moved, false);) {
     for (Count stage = 0; stage < stages; ++stage) {
       const std::vector<Slot> slots = slots_of(layout, stage, assessment.micro_batches);
-      for (const Slot& slot : std::span(slots).subspan(played[stage].size())) {
-        const Count forwards = (static_cast<Count>(slot.chunk) * stages) + stage;
-        const Count place = slot.is_backward ? (2 * places) - 1 - forwards : forwards;
-        const std::size_t turn = ends[place].size();
-        if (place > 0 && ends[place - 1].size() <= turn) break;
-        const TrainingPhase phase = slot.is_backward ? backward : forward;
-        played[stage].push_back({phase,
-                                 std::max(free_at(stage), place > 0 ? ends[place - 1][turn] : Seconds{}),
-                                 time_of(stage, phase) / static_cast<double>(passes)});
-        ends[place].push_back(free_at(stage));
+      while (played[stage].size() < slots.size() && play(stage, slots[played[stage].size()]))
         has_moved = true;
-      }
     }
   }
   for (Count stage = 0; stage < stages; ++stage)
