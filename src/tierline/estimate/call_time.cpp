@@ -44,7 +44,8 @@ struct Formulas {
     const double reach = squared(c[cache_reach] * chip.cache.value);
     const double hits = reach > 0 ? reach / (reach + squared(between.value)) : 0;
     const double cost = hits > 0 ? 1 - hits + (hits / c[cache_speed]) : 1;
-    return bytes * cost / (chip.bandwidth * std::min(c[bandwidth], 1.0));
+    // The whole call is multiplied by the slowdown, which must not take it past the peak either.
+    return bytes * cost / (chip.bandwidth * std::min({c[bandwidth], c[slowdown], 1.0}));
   }
   [[nodiscard]] Seconds moving(Traffic bytes) const { return moving(bytes, bytes); }
 
