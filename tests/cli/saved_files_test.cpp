@@ -113,6 +113,19 @@ TEST_F(SavedFiles, OfEveryProfilerGiveTheCleanAnswer) {
   }
 }
 
+TEST_F(SavedFiles, IndentedJsonInALogGivesTheCleanAnswer) {
+  for (const std::string name : {"kineto", "llama-bench", "vllm-serve"}) {
+    const std::string text = read_file(TIERLINE_SOURCE_DIR "/tests/fuzz/seeds/json/" + name + ".json");
+    expect_same("inspect FILE", text, as_any_file_is_saved(Json::parse(text).dump(2)));
+  }
+}
+
+TEST_F(SavedFiles, TestsOfLlamaBenchMayBeInCapitals) {
+  const std::string text = read_file("llama-bench.md");
+  expect_same("inspect FILE", text,
+              {{"capitals", replaced(replaced(text, "pp512", "PP512"), "tg128", "TG128")}});
+}
+
 TEST_F(SavedFiles, FromASpreadsheetGiveTheCleanAnswer) {
   const std::string requests = "arrival_s,input_tokens,output_tokens\n0,1024,8\n0.25,2048,16\n";
   Savings savings = as_spreadsheets_save(requests);
@@ -149,6 +162,9 @@ TEST_F(SavedFiles, AnEmptyLineDoesNotEndATable) {
 TEST_F(SavedFiles, ANumberWithTwoReadingsIsNotTakenInSilence) {
   write_file("days.csv", "timestamp,input_tokens,output_tokens\n46152.25,10,10\n46152.5,10,10\n");
   EXPECT_THAT(ask("inspect days.csv").err, HasSubstr("look like a spreadsheet's dates"));
+  write_file("days.csv",
+             "timestamp,input_tokens,output_tokens\n20260510083050,10,10\n20260510083100,10,10\n");
+  EXPECT_THAT(ask("inspect days.csv").err, HasSubstr("look like dates without separators"));
   write_file("trace.csv", replaced(read_file(TIERLINE_SOURCE_DIR "/tests/fuzz/seeds/csv/nsys-trace.csv"),
                                    "100,400", "n/a,400"));
   EXPECT_THAT(ask("inspect trace.csv").err, HasSubstr("leave out 1 row without a start"));

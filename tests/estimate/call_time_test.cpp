@@ -40,6 +40,13 @@ TEST(CallTime, AThinProductStreamsItsWeights) {
   EXPECT_NEAR(microseconds(call, {{vector_work, 100}}), 66.048, 1e-9);
 }
 
+TEST(CallTime, NoFactorMovesBytesFasterThanThePeak) {
+  // 10 MB at 1 TB/s.
+  const ProductCall call{.m = 1, .n = 6400, .k = 1000, .weights = {1e7}, .rate = hundred_teraflops};
+  EXPECT_NEAR(microseconds(call, {{Constant::bandwidth, 0.8}, {slowdown, 0.9}}), 11.25, 1e-9);
+  EXPECT_NEAR(microseconds(call, {{Constant::bandwidth, 0.8}, {slowdown, 0.5}}), 10, 1e-9);
+}
+
 TEST(CallTime, OneTileTooManyCostsAWave) {
   // With small tiles made dear, 128 x 256 x 1,000 is 65.536 us on one unit.
   const auto with_tiles = [](double tiles, double lost) {

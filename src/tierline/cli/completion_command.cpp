@@ -66,8 +66,9 @@ Outcome run_completion(const Arguments& arguments) {
   std::erase(words, "");
   std::string text;
   if (words.empty()) return {text};
+  const std::string listed(start.substr(0, start.rfind(',') + 1));  // a sweep takes lists
   for (const std::string& candidate : candidates_after(std::span(words).subspan(1), start.starts_with('-'))) {
-    if (candidate.starts_with(start)) text += candidate + "\n";
+    if (candidate.starts_with(start.substr(listed.size()))) text += listed + candidate + "\n";
   }
   return {text};
 }

@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <iostream>
+#include <set>
 
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "tierline/cli/commands.hpp"
@@ -35,12 +37,20 @@ void write_plots(const Report& report, const std::filesystem::path& folder, std:
   std::error_code shown_by_writing;
   if (!files.empty()) std::filesystem::create_directories(folder, shown_by_writing);
   for (const auto& [name, text] : files) write_atomically(folder / (name + ".svg"), text);
+  std::set<std::string> others;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, shown_by_writing)) {
+    if (entry.path().extension() == ".svg" && !files.contains(entry.path().stem()))
+      others.insert(printable(entry.path().filename().string()));
+  }
+  if (!others.empty())
+    err << fmt::format("warning: The folder has plots that are not of this answer, such as {}.\n",
+                       *others.begin());
 }
 
 int answer(const Invocation& invocation, const Console& console) {
   const Arguments& arguments = invocation.arguments;
-  const OutputFormat format =
-      arguments.choice<OutputFormat>("--format").value_or(format_for_file(arguments.text("--out")));
+  const auto chosen = arguments.choice<OutputFormat>("--format");
+  const OutputFormat format = chosen ? *chosen : format_for_file(arguments.text("--out"));
   require_inputs_kept(invocation);
   const bool to_file = arguments.has("--out") && arguments.text("--out") != "-";
   const Outcome outcome = invocation.command->run(arguments);

@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tierline/cli/commands.hpp"
 #include "tierline/cli/load_flags.hpp"
@@ -78,6 +79,22 @@ Grid read_grid(const std::shared_ptr<SweepLine>& line) {
   return grid;
 }
 
+/// Those that hold for every point, and that the title does not put in words.
+std::string fixed_flags_of(const SweepLine& line) {
+  constexpr std::array in_words{"MODEL", "--device", "--batch", "--input", "--output", "--engine", "--from"};
+  std::vector<std::string> found;
+  for (const Parameter& parameter : deployment_parameters()) {
+    const std::string& name = parameter.name;
+    if (!line.arguments.has(name) || std::ranges::count(in_words, name) > 0) continue;
+    if (parameter.arity == Parameter::Arity::no_value) {
+      found.push_back(name);
+    } else if (std::ranges::count(line.grid.flags, name, &SweptFlag::name) == 0) {
+      for (const std::string& value : line.arguments.all(name)) found.push_back(name + " " + value);
+    }
+  }
+  return fmt::format("{}", fmt::join(found, " "));
+}
+
 std::string simulate_line(Arguments arguments, const SimulatedPoint& trial) {
   const Deployment& deployment = trial.question.deployment;
   const Load& load = trial.question.load;
@@ -120,6 +137,7 @@ Outcome run_sweep(const Arguments& arguments, const Progress& progress) {
       SweepResult{.grid = read_grid(line),
                   .focus = arguments.choice<PhaseKind>("--phase").value_or(PhaseKind::decode),
                   .engine_was_named = first.deployment.engine.has_value(),
+                  .fixed_flags = fixed_flags_of(*line),
                   .slo = slo});
   const Grid& grid = result->grid;
   const bool searches = is_set(result->slo);

@@ -179,7 +179,8 @@ void check_straggler(const TraceExaminer& examiner, std::span<const TraceAnalysi
 }
 
 /// An operator counts for a limit only where it is near that roof.
-Constraint limit_of_trace(const TraceAnalysis& trace, std::span<const PricedCalls> operators) {
+EnumMap<Constraint, Seconds> times_by_limit(const TraceAnalysis& trace,
+                                            std::span<const PricedCalls> operators) {
   EnumMap<Constraint, Seconds> times;
   times[Constraint::latency] = trace.span - trace.busy;
   times[Constraint::link] = trace.exposed_collectives + trace.exposed_copies;
@@ -196,7 +197,7 @@ Constraint limit_of_trace(const TraceAnalysis& trace, std::span<const PricedCall
       times[bound] = times[bound] * (trace.computing / linked);
   }
   times[Constraint::unknown] = trace.computing - times[Constraint::compute] - times[Constraint::memory];
-  return std::ranges::max(every<Constraint>, {}, [&](Constraint bound) { return times[bound].value; });
+  return times;
 }
 
 }  // namespace
@@ -234,9 +235,15 @@ Diagnosis diagnose_trace(std::span<const TraceAnalysis> ranks, std::span<const P
        "Compute is the main limit", "Waiting is the main limit"}};
   const std::size_t place = critical_rank(ranks);
   const TraceAnalysis& trace = ranks[place];
-  Diagnosis diagnosis{.limit = limit_of_trace(trace, operators)};
+  const auto times = times_by_limit(trace, operators);
+  Diagnosis diagnosis{
+      .limit = std::ranges::max(every<Constraint>, {}, [&](Constraint bound) { return times[bound].value; })};
   const char* device = trace.is_cpu ? "the CPU" : "the GPU";
-  diagnosis.headline = fmt::format("{}: {} is busy for {} of {} ({}).", words[diagnosis.limit],
+  const std::string extent =
+      diagnosis.limit == Constraint::unknown
+          ? ""
+          : fmt::format(", for {} of the time", share_text(times[diagnosis.limit].value, trace.span.value));
+  diagnosis.headline = fmt::format("{}{}; {} is busy for {} of {} ({}).", words[diagnosis.limit], extent,
                                    ranks.size() > 1 ? rank_name(ranks, place) : device, display(trace.busy),
                                    display(trace.span), share_text(trace.busy.value, trace.span.value));
   if (const KernelKind most =
@@ -256,8 +263,13 @@ Diagnosis diagnose_trace(std::span<const TraceAnalysis> ranks, std::span<const P
     diagnosis.unknown.push_back({"each operator's shapes, and so its floor",
                                  "torch.profiler.profile(record_shapes=True)  # without CUDA graphs"});
   }
-  if (!trace.is_cpu)
+  if (trace.is_cpu) {
+    diagnosis.unknown.push_back(
+        {"what a GPU did, if one was used, as the trace has no event of one",
+         "torch.profiler.profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA])"});
+  } else {
     std::ranges::move(missing_counters(kernels, is_amd), std::back_inserter(diagnosis.unknown));
+  }
   diagnosis.assumptions = {
       "Busy time is a union of intervals, from the first work to the last. A device that is busy may still "
       "be waiting for memory or for a link.",

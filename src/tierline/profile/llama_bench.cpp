@@ -75,7 +75,7 @@ std::optional<LlamaBenchRun> printed_run(const TableReader& table) {
   const auto rate = words_of(table.text(table.header().size() - 1));
   const auto mean = rate.empty() ? std::nullopt : printed_number(rate.front());
   if (!mean || *mean <= 0) return std::nullopt;
-  const std::string_view test = cell("test");
+  const std::string test = lower_case(cell("test"));
   LlamaBenchRun run{.model = std::string(cell("model")),
                     .prompt = tokens_after(test, "pp"),
                     .generated = tokens_after(test, "tg"),
@@ -84,7 +84,8 @@ std::optional<LlamaBenchRun> printed_run(const TableReader& table) {
                     .deviation = {rate.size() > 1 ? printed_number(rate.back()).value_or(0) : 0}};
   if (const auto size = words_of(cell("size")); size.size() == 2) run.size = printed_size(size[0], size[1]);
   if (const auto size = words_of(cell("params")); size.size() == 2)
-    run.parameters = as_count(printed_number(size[0]).value_or(-1) * (size[1] == "M" ? 1e6 : 1e9));
+    run.parameters =
+        as_count(printed_number(size[0]).value_or(-1) * (lower_case(size[1]) == "m" ? 1e6 : 1e9));
   for (const Setting& setting : bench_settings) {
     if (const std::string_view value = cell(setting.column); !value.empty())
       run.settings[setting.flag] = value;

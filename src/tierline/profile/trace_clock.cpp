@@ -43,14 +43,18 @@ Seconds TraceClock::unit_of_numbers(RequestTrace& trace, const TraceColumns& col
   };
   const auto by_size =
       unix_time_unit(as_written(trace.requests.list.front()), as_written(trace.requests.list.back()));
-  // Spreadsheets count days from 1900.
-  constexpr double year_2020 = 43'831;
-  constexpr double year_2050 = 54'789;
-  if (as_written(trace.requests.list.front()) >= year_2020 &&
-      as_written(trace.requests.list.back()) < year_2050 && !columns.unit)
+  const auto lies_within = [&](double least, double most) {
+    return !columns.unit && as_written(trace.requests.list.front()) >= least &&
+           as_written(trace.requests.list.back()) < most;
+  };
+  // Both are the years from 2020 to 2050. Spreadsheets count days from 1900.
+  if (lies_within(43'831, 54'789))
     trace.warnings.emplace_back(
         "The times look like a spreadsheet's dates, which count days. If they are, format the column as "
         "dates with times, and save it again.");
+  if (lies_within(2020e10, 2050e10))
+    trace.warnings.emplace_back(
+        "The times look like dates without separators. If they are, write them like 2024-05-10 08:30:15.");
   if (!columns.unit) {
     return by_size ? assume(*by_size, "since they have the size of Unix times in that unit")
                    : assume({"seconds", {1}}, "since nothing names their unit");

@@ -94,11 +94,9 @@ Prose verdict_of(const Deployment& given, const FitAnswer& answer, const Fit& fo
                       rate(estimates_of(*wider, evaluate(*wider))[PhaseKind::decode].time)));
     }
   }
-  if (const Count devices = device_count(given.parallel);
-      answer.goal == Goal::devices && found.value > devices)
-    verdict.sentences.push_back(
-        fmt::format("To stay on {}, try narrower --weights: `tierline explain` ranks them, and offload.",
-                    count_of(devices, "device")));
+  if (answer.goal == Goal::devices && found.value > device_count(given.parallel))
+    verdict.sentences.emplace_back(
+        "For fewer devices, try narrower --weights or --kv: `tierline explain` ranks them, and offload.");
   return verdict;
 }
 
@@ -122,7 +120,9 @@ Table answer_table(const FitQuestion& question) {
                           {"ideal", "ideal"},
                           {"bound", "held by"},
                           {"flags", "flags for explain"}},
-              .note = "A dash means that nothing fits."};
+              .note = fmt::format(
+                  "A dash means that nothing fits. Each row starts from the question as it was asked, on {}.",
+                  count_of(device_count(given.parallel), "device"))};
   const auto value_in = [](const std::optional<Fit>& found) {
     return found ? Value(found->value) : Unknown{};
   };

@@ -23,8 +23,7 @@ Glossary::Glossary() {
     if (cells.size() != 4 || trimmed(cells[1]) == "Term" || trimmed(cells[1]) == "---") continue;
     std::string meaning(trimmed(cells[2]));
     std::erase(meaning, '`');
-    for (const std::string_view name : split(cells[1], ','))
-      m_terms.push_back({std::string(trimmed(name)), meaning});
+    m_terms.push_back({std::string(trimmed(cells[1])), meaning});
   }
 }
 

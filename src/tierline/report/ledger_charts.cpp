@@ -28,8 +28,11 @@ FlowChart::Level level_of(const PhaseView& view, Resource resource) {
     is_timed = rate.has_value();
     level.facts = (size ? display(*size) + ", " : "") + (rate ? display(*rate) : "rate unknown");
     level.bytes = totals.compulsory[resource];
-    level.is_chained = is_device_memory(resource) || resource == Resource::host;
-    level.flow = display(level.bytes) + (is_link(resource) ? ", off the device" : "");
+    const bool feeds_cpu =
+        resource == Resource::host && level.bytes > totals.compulsory[Resource::host_link] * 2;
+    level.is_chained = is_device_memory(resource) || (resource == Resource::host && !feeds_cpu);
+    level.flow = display(level.bytes) + (is_link(resource) ? ", off the device" : "") +
+                 (feeds_cpu ? ", for the CPU's own work" : "");
     level.detail = fmt::format("{}: {} compulsory, of which {} is written\n{} as scheduled", level.name,
                                display(level.bytes), display(totals.written[resource]),
                                display(totals.scheduled[resource]));

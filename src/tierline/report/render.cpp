@@ -1,7 +1,12 @@
 #include "tierline/report/render.hpp"
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
+#include <fmt/core.h>
+
+#include "tierline/core/error.hpp"
 #include "tierline/core/text.hpp"
 #include "tierline/report/svg.hpp"
 
@@ -12,6 +17,10 @@ OutputFormat format_for_file(std::string_view name) {
   if (extension == ".json") return OutputFormat::json;
   if (extension == ".csv") return OutputFormat::csv;
   if (extension == ".html" || extension == ".htm") return OutputFormat::html;
+  constexpr std::array unwritten{".svg", ".png", ".jpg", ".pdf", ".xlsx"};
+  refuse_if(std::ranges::count(unwritten, extension) > 0,
+            fmt::format("a report cannot be written as {}", extension),
+            "end the name with .html, .md, .json, .csv or .txt; --plots FOLDER writes the plots as SVG");
   return extension == ".md" ? OutputFormat::markdown : OutputFormat::text;
 }
 

@@ -54,7 +54,32 @@ Chart front_chart(const SweepResult& result) {
                                          : "Estimates for fixed batches. Hover over a point for its flags."};
 }
 
-/// Along the last flag that counts, with a curve for each of the first combinations of the others.
+/// The points that can run, as flag number `along` varies from its first value at `first`.
+std::vector<std::size_t> curve_from(const SweepResult& result, std::size_t along, std::size_t first) {
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; i < result.grid.flags[along].size(); ++i) {
+    const std::size_t place = first + (i * stride_of(result.grid, along));
+    if (is_feasible(result.points[place])) places.push_back(place);
+  }
+  return places;
+}
+
+/// Where each curve starts. Those with the most points on the front come first.
+std::vector<std::size_t> ranked_curves(const SweepResult& result, std::size_t along) {
+  std::vector<std::pair<Count, std::size_t>> ranked;
+  for (std::size_t first = 0; first < result.points.size(); ++first) {
+    if (place_of(result.grid, along, first) > 0) continue;
+    const std::vector<std::size_t> places = curve_from(result, along, first);
+    const auto is_on_front = [&](std::size_t place) { return result.points[place].is_on_front; };
+    if (!places.empty()) ranked.emplace_back(-std::ranges::count_if(places, is_on_front), first);
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::size_t> firsts(ranked.size());
+  std::ranges::transform(ranked, firsts.begin(), [](const auto& each) { return each.second; });
+  return firsts;
+}
+
+/// Along the last flag that counts, with a curve for each of the best combinations of the others.
 Chart curve_chart(const SweepResult& result, TokenRate SweepPoint::* rate, const char* name,
                   const char* whose) {
   const Grid& grid = result.grid;
@@ -63,25 +88,21 @@ Chart curve_chart(const SweepResult& result, TokenRate SweepPoint::* rate, const
   if (along == grid.flags.size()) return {};
   const SweptFlag& flag = grid.flags[along];
   CurveChart curves{{key_of(flag), Count{}, flag.counts.front() > 0}, {"", TokenRate{}}};
-  std::size_t first = 0;
-  for (; first < result.points.size() && curves.series.size() < most_curves; ++first) {
-    if (place_of(grid, along, first) > 0) continue;
-    std::vector<std::size_t> places;
-    for (std::size_t i = 0; i < flag.size(); ++i) {
-      if (const std::size_t place = first + (i * stride_of(grid, along)); is_feasible(result.points[place]))
-        places.push_back(place);
-    }
-    if (places.empty()) continue;
+  std::vector<std::size_t> firsts = ranked_curves(result, along);
+  const std::string some = firsts.size() > most_curves
+                               ? fmt::format(" Of {} combinations, these have the most points on the front.",
+                                             display(std::ssize(firsts)))
+                               : "";
+  firsts.resize(std::min(firsts.size(), most_curves));
+  std::ranges::sort(firsts);
+  for (const std::size_t first : firsts) {
     CurveChart::Series& series = curves.series.emplace_back(CurveChart::Series{label_at(grid, first, &flag)});
-    for (const std::size_t place : thinned(places, 100))
+    for (const std::size_t place : thinned(curve_from(result, along, first), 100))
       series.points.push_back({static_cast<double>(flag.counts[place_of(grid, along, place)]),
                                (result.points[place].*rate).value, "", detail_of(result, place)});
   }
-  const bool has_more =
-      curves.series.size() == most_curves && result.points.size() > most_curves * flag.size();
-  return {
-      name, fmt::format("Tokens/s {}, by {}", whose, key_of(flag)), curves,
-      fmt::format("Estimates, where it fits.{}", has_more ? " These are the first combinations only." : "")};
+  return {name, fmt::format("Tokens/s {}, by {}", whose, key_of(flag)), curves,
+          "Estimates, where it fits." + some};
 }
 
 }  // namespace

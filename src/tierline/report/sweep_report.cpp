@@ -33,6 +33,7 @@ Prose sweep_title(const SweepResult& result) {
   add("--input", fmt::format(", {} in", display(first.workload.input)));
   add("--output", fmt::format(", {} out", display(first.workload.output)));
   if (result.engine_was_named && first.engine) add("--engine", ", " + first.engine->title);
+  if (!result.fixed_flags.empty()) text += ", " + result.fixed_flags;
   return title_line(text + ": " + count_of(std::ssize(result.points), "point"));
 }
 

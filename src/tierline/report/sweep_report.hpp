@@ -16,6 +16,7 @@ struct SweepResult {
   Grid grid;
   PhaseKind focus = PhaseKind::decode;
   bool engine_was_named = true;
+  std::string fixed_flags;  ///< as typed, but for those of the workload, the device and the engine
   std::vector<SweepPoint> points;
   Slo slo;
   std::vector<BestPoint> best;   ///< if there is an SLO

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t most_points_shown = 48;
 constexpr std::size_t most_of_front_shown = 20;
+constexpr const char* whole_request = "Tokens/s are over the whole request, prefill included.";
 
 void add_flag_cells(std::vector<Value>& cells, const Grid& grid, std::size_t point) {
   for (std::size_t i = 0; i < grid.flags.size(); ++i) {
@@ -141,7 +142,8 @@ std::vector<Table> point_tables(const SweepResult& result) {
     Table table = estimates_table(result, "Estimates for fixed batches",
                                   points_where(result, [](const auto&) { return true; }));
     table.note =
-        fmt::format("* is on {}: no other point is faster for a user and gives more for a device.", front);
+        fmt::format("{} * is on {}: no other point is faster for a user and gives more for a device.",
+                    whole_request, front);
     return {table};
   }
   std::vector<std::size_t> best =
@@ -153,7 +155,7 @@ std::vector<Table> point_tables(const SweepResult& result) {
                                 thinned(best, most_of_front_shown));
   table.columns.end()[-2].audience = Audience::programs;
   table.note =
-      fmt::format("{}--format csv lists all {} points.",
+      fmt::format("{} {}--format csv lists all {} points.", whole_request,
                   best.size() > most_of_front_shown
                       ? fmt::format("These are {} of {}. ", most_of_front_shown, display(std::ssize(best)))
                       : "",
