@@ -12,7 +12,7 @@ TEST(Pages, ASweepNamesTheFlagsThatHoldForEveryPoint) {
 
 TEST(Pages, OfTooManyCurvesThoseOnTheFrontAreDrawn) {
   const Scratch scratch;
-  ask("sweep qwen3-4b --device l4,a10,l40s,rtx-3090,rtx-4090,a100-sxm-80,h100-sxm,h200,b200 --batch 1,8 "
+  ask("sweep qwen3-0.6b --device l4,a10,l40s,rtx-3090,rtx-4090,a100-sxm-80,h100-sxm,h200,b200 --batch 1,8 "
       "--plots .");
   EXPECT_THAT(read_file("per-user.svg"), HasSubstr(">b200<"));
 }

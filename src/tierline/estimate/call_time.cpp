@@ -36,6 +36,7 @@ double waves_of(double count, double units, double lost) {
 struct Formulas {
   const Chip& chip;
   const Constants& c;
+  double most_of_peak;  ///< of the memory's rate, before the slowdown
 
   [[nodiscard]] Seconds launch() const { return {c[latency_us] * micro}; }
 
@@ -44,8 +45,7 @@ struct Formulas {
     const double reach = squared(c[cache_reach] * chip.cache.value);
     const double hits = reach > 0 ? reach / (reach + squared(between.value)) : 0;
     const double cost = hits > 0 ? 1 - hits + (hits / c[cache_speed]) : 1;
-    // The whole call is multiplied by the slowdown, which must not take it past the peak either.
-    return bytes * cost / (chip.bandwidth * std::min({c[bandwidth], c[slowdown], 1.0}));
+    return bytes * cost / (chip.bandwidth * std::min(c[bandwidth], most_of_peak));
   }
   [[nodiscard]] Seconds moving(Traffic bytes) const { return moving(bytes, bytes); }
 
@@ -171,7 +171,10 @@ Seconds overlapped(Seconds a, Seconds b, double exposed) {
 }
 
 CallTime time_of(const Call& call, const Chip& chip, const Constants& constants) {
-  const CallTime time = std::visit(Formulas{chip, constants}, call.work);
+  // No slowdown below one takes a kernel past the peak. Experts may seem to pass it, since their bytes assume
+  // independent routing and a real router touches fewer.
+  const double most_of_peak = call.kernels.part == Part::experts ? 1 : std::min(constants[slowdown], 1.0);
+  const CallTime time = std::visit(Formulas{chip, constants, most_of_peak}, call.work);
   return {time.busy * constants[slowdown], time.latency * constants[slowdown]};
 }
 
