@@ -89,7 +89,8 @@ std::string fixed_flags_of(const SweepLine& line) {
     if (parameter.arity == Parameter::Arity::no_value) {
       found.push_back(name);
     } else if (std::ranges::count(line.grid.flags, name, &SweptFlag::name) == 0) {
-      for (const std::string& value : line.arguments.all(name)) found.push_back(name + " " + value);
+      for (const std::string& value : line.arguments.all(name))
+        found.push_back(fmt::format("{} {}", name, value));
     }
   }
   return fmt::format("{}", fmt::join(found, " "));
