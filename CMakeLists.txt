@@ -9,7 +9,7 @@ option(TIERLINE_MPI "Build the probe of several hosts, if MPI is present" ON)
 option(TIERLINE_SYSTEM_LIBRARIES "Take the system's libraries where they are present" ON)
 option(TIERLINE_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(TIERLINE_WERROR "Treat compiler warnings as errors" OFF)
-option(TIERLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TIERLINE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer: ON, or quick" OFF)
 option(TIERLINE_FUZZ "Build tierline-fuzz, which needs Clang" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -3,6 +3,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+SANITIZE ?= ON
 FUZZ_SECONDS ?= 600
 ARGS ?= explain llama-3.1-70b --device h100-sxm --tp 4 --batch 32 --input 4096 --output 512
 
@@ -46,11 +47,15 @@ refit: configure
 	$(BUILD)/tierline-refit $(DATA) > $(BUILD)/residuals.csv
 
 # It leaves out slow tests that repeat what others run, and those that cap the address space, as ASan cannot bear.
+unsanitized = GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards|^Docs.EveryConsole|^Capped
+ifeq ($(SANITIZE),quick)
+  unsanitized := $(unsanitized)|^Docs|^Simulation.(OneRequestEquals|EveryRequestEnds)|^PlacementAdvice|^Calibrate.Narrows
+endif
 sanitize:
-	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=ON \
+	$(MAKE) test BUILD=$(BUILD)-sanitize CMAKE_FLAGS="$(CMAKE_FLAGS) -DTIERLINE_SANITIZE=$(SANITIZE) \
 	  -DCMAKE_UNITY_BUILD=ON -DTIERLINE_BENCHMARKS=OFF -DTIERLINE_CUDA=OFF \
 	  -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-g1" \
-	  CTEST_FLAGS="-E 'GpuCheck.(Passes|Fails)|ConformWithThreadsBackwards|^Docs.EveryConsole|^Capped'"
+	  CTEST_FLAGS="-E '$(unsanitized)'"
 
 fuzz:
 	@scripts/install-packages fuzz

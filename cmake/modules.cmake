@@ -13,6 +13,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "
 endif()
 if(TIERLINE_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  if(TIERLINE_SANITIZE STREQUAL "quick") # without the checks that take longest to compile
+    list(APPEND sanitizers -fno-sanitize=null,vptr,alignment,pointer-overflow,nonnull-attribute
+      -fno-sanitize-address-use-after-scope)
+  endif()
   target_compile_options(tierline_options INTERFACE ${sanitizers} -D_GLIBCXX_ASSERTIONS)
   target_link_options(tierline_options INTERFACE ${sanitizers})
 endif()
