@@ -122,15 +122,14 @@ constexpr auto recognizers = std::to_array<Recognizer>({
     {Tool::requests, names_request_fields, read_requests},
 });
 
-/// Judged by two lines, as a log's line can start with a bracket too.
+/// A log's line can start with a bracket too, so what follows one decides. That may be on the next line.
 bool starts_json(std::string_view line, std::string_view after) {
-  const std::string text = fmt::format("{}{}", line.substr(0, 256),
-                                       without_log_prefix(after.substr(0, after.find('\n')).substr(0, 1024)));
-  const std::size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return false;
-  const std::size_t second = text.find_first_not_of(" \t\n", first + 1);
-  return second != std::string_view::npos &&
-         ((text[first] == '{' && text[second] == '"') || (text[first] == '[' && text[second] == '{'));
+  line = trimmed(line);
+  if (!line.starts_with('{') && !line.starts_with('[')) return false;
+  after.remove_prefix(std::min(after.find_first_not_of('\n'), after.size()));
+  const std::string_view rest =
+      line.size() > 1 ? line.substr(1) : without_log_prefix(after.substr(0, after.find('\n')));
+  return trimmed(rest).starts_with(line.front() == '{' ? '"' : '{');
 }
 
 /// It never takes the line that it knows, which may be all of a large file.
@@ -148,9 +147,7 @@ const Recognizer* find_recognizer(LineReader& lines, std::optional<Tool> wanted)
     // No header has a figure at its start, and most lines of a log do.
     if (glimpse.line.substr(0, 8).find_first_of("0123456789") == std::string::npos)
       glimpse.keys = column_key(glimpse.line);
-    if (starts_json(glimpse.line,
-                    ahead.substr(std::min(ahead.find_first_not_of('\n', whole.size()), ahead.size()))) &&
-        json_tries++ < most_json_tries)
+    if (starts_json(glimpse.line, ahead.substr(whole.size())) && json_tries++ < most_json_tries)
       glimpse.json = lines.ahead(json_bytes).substr(0, json_bytes);
     for (const Recognizer& recognizer : recognizers) {
       if (recognizer.tool != wanted.value_or(recognizer.tool) || !recognizer.knows(glimpse)) continue;
